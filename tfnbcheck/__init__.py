@@ -1,0 +1,58 @@
+"""Find out why TensorFlow is not using your GPU, and fix it without leaving the notebook."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+    from .model import Outcome, Report
+
+__version__ = "0.1.0"
+__all__ = ["check", "explain", "fix"]
+
+
+def check() -> Report:
+    """Say whether TensorFlow will get the GPU in this process. Imports no TensorFlow and changes nothing."""
+    from .session import SESSION
+
+    return SESSION.check()
+
+
+def explain(text: str) -> Report:
+    """Diagnose a log from its text alone. Raises ValueError if the text is empty or not a log."""
+    from .diagnose import explain
+    from .logs.files import read_text
+
+    return explain(read_text(text))
+
+
+def fix(*causes: str, install: bool = False, dry_run: bool = False) -> list[Outcome]:
+    """Apply every process-only fix that is due, or the fixes for `causes`. Call it before importing TensorFlow."""
+    from .fixes.plan import fix
+    from .session import SESSION
+
+    return fix(SESSION, causes, install=install, dry_run=dry_run)
+
+
+def load_ipython_extension(shell: InteractiveShell) -> None:
+    from .kernel import load
+
+    load(shell)
+
+
+def unload_ipython_extension(shell: InteractiveShell) -> None:
+    from .kernel import unload
+
+    unload(shell)
+
+
+def _start_kernel(shell: InteractiveShell, folder: str) -> None:
+    """Called by the start-up files that users have stored, so the name must stay."""
+    from .kernel.startup import start
+
+    start(shell, folder)
+
+
+def _jupyter_labextension_paths() -> list[dict[str, str]]:
+    return [{"src": "../labextension/static", "dest": "tfnbcheck"}]

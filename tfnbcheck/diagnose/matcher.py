@@ -1,0 +1,104 @@
+"""Finds the rules' phrases in a record. Only `str.find` is used, so matching is linear whatever the text."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from functools import lru_cache
+from itertools import product
+from typing import Iterator, NamedTuple
+
+from ..rules import FAILURES, HARMLESS, RULES
+
+_DASHES = re.compile("[\u2010-\u2015\u2212]")
+_FOLD = bytes.maketrans(b"ABCDEFGHIJKLMNOPQRSTUVWXYZ\\", b"abcdefghijklmnopqrstuvwxyz/")
+_IGNORED = b" \t\r\n'\"`_*>#|" + bytes(range(128, 256))
+_LETTERS = bytes(code | 32 if chr(code).isalpha() and code < 128 else 32 for code in range(256))
+_DIGITS = b"0123456789"
+
+
+class Sign(NamedTuple):
+    owner: str  # the id of a rule or a harmless kind
+    role: str  # the field that the phrase stands in
+    phrase: str
+
+
+def squash(text: str) -> bytes:
+    """Drop all that wrapping, quoting and typography change."""
+    return _DASHES.sub("-", text).encode("utf-8", "replace").translate(_FOLD, _IGNORED)
+
+
+def words(data: bytes) -> list[bytes]:
+    return data.translate(_LETTERS).split()
+
+
+def _signs() -> Iterator[Sign]:
+    fields = [(rule.id, role, getattr(rule, role)) for rule in RULES for role in _ROLES]
+    fields += [(kind.id, "harmless", kind.phrases) for kind in HARMLESS] + [("", "failure", FAILURES)]
+    for owner, role, phrases in fields:
+        for line in filter(None, map(str.strip, phrases.splitlines())):
+            for choice in product(*(part.split("|") for part in re.split("[{}]", line))):
+                yield Sign(owner, role, "".join(choice))
+
+
+_ROLES = ("broken", "degraded", "symptoms", "clues", "unless")
+
+
+@lru_cache(maxsize=None)
+def _index() -> tuple[dict[bytes, list[tuple[int, Sign]]], frozenset[bytes]]:
+    """Each sign filed under its most telling whole word, and the words that make a line worth a closer look."""
+    signs = [(sign, words(re.sub(r"[A-Za-z]*\*[A-Za-z]*", " ", sign.phrase).encode())) for sign in _signs()]
+    uses = Counter(word for _, own in signs for word in own)
+    index: dict[bytes, list[tuple[int, Sign]]] = {}
+    for order, (sign, own) in enumerate(signs):
+        # A phrase with no whole word is filed under the empty word, which every record has.
+        anchor = min(own, key=lambda word: uses[word] / len(word) ** 3, default=b"")
+        index.setdefault(anchor, []).append((order, sign))
+    return index, frozenset(index).union(word for word in uses if len(word) > 6)
+
+
+def is_telling(data: bytes) -> bool:
+    """Whether the text could be part of a phrase."""
+    return not _index()[1].isdisjoint(words(data))
+
+
+@lru_cache(maxsize=None)
+def _pieces(phrase: str, blind: bool) -> list[bytes]:
+    data = squash(phrase.strip("^$"))
+    return (data.translate(None, _DIGITS) if blind else data).split(b"...")
+
+
+def _holds(data: bytes, phrase: str, blind: bool = False) -> bool:
+    pieces, position = _pieces(phrase, blind), 0
+    if phrase[0] == "^" and not data.startswith(pieces[0]):
+        return False
+    for piece in pieces:
+        position = data.find(piece, position)
+        if position < 0:
+            return False
+        position += len(piece)
+    return True
+
+
+def _ends_line(message: str, phrase: str) -> bool:
+    return phrase[-1] != "$" or any(squash(line).endswith(_pieces(phrase, False)[-1]) for line in message.split("\n"))
+
+
+def match(message: str) -> tuple[list[Sign], bool]:
+    """The signs in a message, and whether the same message with other numbers could have other signs."""
+    index, raw, data = _index()[0], message.encode("utf-8", "replace"), squash(message)
+    found = {b"", *words(raw)}
+    if b"\n" in raw:  # a line can be wrapped in the middle of a word
+        found.update(words(raw.replace(b"\n", b"")))
+    blind = data.translate(None, _DIGITS)
+    near = sorted(entry for word in found & index.keys() for entry in index[word] if _holds(blind, entry[1][2], True))
+    signs = [sign for _, sign in near if _holds(data, sign.phrase) and _ends_line(message, sign.phrase)]
+    return signs, any(_pieces(sign.phrase, True) != _pieces(sign.phrase, False) for _, sign in near)
+
+
+def span(lines: list[str], sign: Sign) -> slice:
+    """The fewest of `lines` that hold the sign."""
+    phrase, parts = sign.phrase.lstrip("^"), [squash(line) for line in lines]
+    end = next((n for n in range(1, len(parts)) if _holds(b"".join(parts[:n]), phrase)), len(parts))
+    start = next((n for n in range(end - 1, 0, -1) if _holds(b"".join(parts[n:end]), phrase)), 0)
+    return slice(start, end)

@@ -1,0 +1,85 @@
+"""Reads a saved log into a tally. Its lines may be wrapped, so each record is read with the lines that follow it."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from itertools import groupby
+from operator import itemgetter
+from typing import Dict, Iterable
+
+from ..logs import formats
+from ..logs.files import BLOCK, Block
+from . import matcher
+from .tally import CACHE_BYTES, Tally
+
+# Over the kinds of `formats.Line`, with H for plain text that has a telling word and S for a known message that needs
+# no header: a run of one-line records, or one record and the lines that may belong to it.
+_RECORDS = re.compile(rb"(?P<run>[NXS]+(?=[NXSD]))|(?:DT?|[NTXS]|P?H)[PH]{0,7}")
+
+
+class _Kinds(Dict[bytes, int]):
+    """The kind of each shape of line."""
+
+    size = 0
+
+    def of(self, lines: list[bytes], shapes: list[bytes]) -> bytes:
+        if self.size > CACHE_BYTES:
+            self.clear()
+            self.size = 0
+        try:
+            return bytes(map(self.__getitem__, shapes))
+        except KeyError:
+            for shape, line in dict(zip(shapes, lines)).items():
+                if shape not in self:
+                    self[shape] = ord(_kind(line))
+                    self.size += len(shape) + 100
+            return bytes(map(self.__getitem__, shapes))
+
+
+def _kind(line: bytes) -> str:
+    text = formats.clean(line)
+    kind = formats.parse(text).kind
+    if kind != "P" or not matcher.is_telling(text.encode("utf-8", "replace")):
+        return kind
+    # A harmless line starts a record of its own, or it would vouch for an unknown error before it.
+    return "S" if any(sign.role == "harmless" and sign.phrase[0] == "^" for sign in matcher.match(text)[0]) else "H"
+
+
+def scan(blocks: Iterable[Block], tally: Tally) -> None:
+    kinds = _Kinds()
+    for cell, group in groupby(blocks, itemgetter(0)):
+        if cell is not None:
+            tally.cell = cell
+            tally.readings.clear()
+        rest = b""
+        for _, block in group:
+            rest = _count(rest + block, tally, kinds, last=len(rest) > BLOCK)
+        _count(rest, tally, kinds, last=True)
+
+
+def _count(data: bytes, tally: Tally, known: _Kinds, last: bool) -> bytes:
+    """Count the records in `data`, and return its end if more text could still belong to that."""
+    unfinished = b""
+    if not last:
+        end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
+        data, unfinished = data[:end], data[end:]
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    lines, shapes = data.split(b"\n"), formats.shape(data).split(b"\n")
+    if not last:
+        del lines[-1], shapes[-1]
+    kinds, done = known.of(lines, shapes), len(lines) - 1
+    for record in _RECORDS.finditer(kinds):
+        start, end = record.span()
+        if end == len(lines) and not last:
+            done = start
+        elif not record.lastgroup:
+            tally.add(b"\n".join(lines[start:end]), b"\n".join(shapes[start:end]))
+        elif end - start > 50 and all(map(tally.readings.__contains__, counts := Counter(shapes[start:end]))):
+            for shape, count in counts.items():
+                tally.add(b"", shape, count)
+        else:
+            for line, shape in zip(lines[start:end], shapes[start:end]):
+                tally.add(line, shape)
+    return b"" if last else b"".join(line + b"\n" for line in lines[done:]) + unfinished

@@ -1,0 +1,75 @@
+"""What one line of a log is, from its syntax alone."""
+
+from __future__ import annotations
+
+import html
+import re
+from typing import NamedTuple
+
+# Every repeat is bounded, so each search is linear in the length of the line.
+_PLACE = r"(?:\S{1,300}\.(?:cc|h|mm|cpp|cu|py|C)|\S{0,300}\.(?:cc|h)):\d{1,6}\] ?"
+_HEADER = re.compile(
+    r"(?:\d{4}\D\d\d\D\d\d \d\d:\d\d:\d\d\.\d{1,9}: {1,2}(?P<dated>[IWEF])\b"
+    r"|(?P<absl>[IWEF])\d{4} [\d:.]{3,32}(?: {1,16}\d{1,20}\b)?"
+    rf"|(?<!\w)(?P<bare>[IWEF])(?= {_PLACE}))"
+    rf"(?: {{1,2}}(?P<place>{_PLACE}))?"
+)
+_PLACE_ONLY = re.compile(r"\.(?:cc|h):\d{1,6}\] ?")
+_FATAL = re.compile(
+    r"(?:Killed|Aborted|Abort trap|Segmentation fault|Illegal instruction|Bus error|Floating point exception)"
+    r"(?: ?\(core dumped\)|: \d{1,2})?\s{0,9}$|Fatal Python error|Windows fatal exception|terminate called"
+)
+_ERROR = re.compile(
+    r"(?<=\w)(?:Error|Exception)(?: ?[:：]| \(see above| {2,80}Traceback)|Traceback \(most recent call last"
+    r"|^\W{0,12}(?:ERROR|FATAL|CRITICAL|[Ee]rror|[Ff]atal)(?: error)? ?[:\]]"
+)
+_PYTHON = re.compile(r"(?:WARNING|INFO):(?:tensorflow|absl|root):|\w(?:Warning): ")
+# Lines that TensorFlow prints as the rest of the record before them.
+MORE = re.compile(
+    rb"\s{1,16}\[\[[{A-Za-z]|=== Source Location Trace|(?:external|tensorflow|third_party|xla|\./)\S{1,200}:\d{1,6}\s?$"
+)
+_ESCAPES = re.compile(r"(?:\x1b|\\u001b|\\x1b|\\033|␛)\[[0-9;?]{0,32}[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
+# Numbers, decimal or hexadecimal, are what differs between two prints of one message.
+_NUMBERS = b"0123456789abcdef"
+
+
+class Line(NamedTuple):
+    """`kind` is one letter, so that a regular expression can group lines into records.
+
+    N: native record. D: its date and level, cut off before the source file. T: its tail, from the source file on.
+    X: a message from Python or the shell. P: plain text.
+    """
+
+    kind: str
+    level: str = ""  # I, W, E or F
+    start: int = 0  # where the record starts: a progress bar or a launcher's prefix can come first
+    body: int = 0  # where its message starts
+
+
+_PLAIN = Line("P")
+
+
+def parse(text: str) -> Line:
+    if header := _HEADER.search(text):
+        level = header["dated"] or header["absl"] or header["bare"]
+        return Line("N" if header["place"] else "D", level, header.start(), header.end())
+    if place := _PLACE_ONLY.search(text):
+        return Line("T", body=place.end())
+    if fatal := _FATAL.search(text):
+        return Line("X", "F", body=fatal.start())
+    if _PYTHON.search(text):
+        return Line("X", "W")
+    if _ERROR.search(text):
+        return Line("X", "E")
+    return _PLAIN
+
+
+def clean(data: bytes) -> str:
+    """The text without colours, control characters, and the HTML entities that pasting leaves."""
+    text = _ESCAPES.sub("", data.decode("utf-8", "replace")).replace("\xa0", " ")
+    return html.unescape(text) if "&" in text and ";" in text else text
+
+
+def shape(data: bytes) -> bytes:
+    """A key that is equal for lines that differ only in their numbers. Line ends stay where they are."""
+    return data.translate(None, _NUMBERS)

@@ -1,0 +1,68 @@
+"""The card is too old or too new for the kernels in this build."""
+
+from __future__ import annotations
+
+from ..model import Facts, Gpu
+from .base import Note, Rule, no_gpu, tensorflow, wants_cuda
+
+_OLDEST = (3, 5)  # TensorFlow does not even list an older card
+
+
+def is_ignored(facts: Facts) -> bool:
+    gpus = facts.driver.visible
+    return bool(gpus) and all(gpu.capability is not None and gpu.capability < _OLDEST for gpu in gpus)
+
+
+def _has(gpu: Gpu) -> str:
+    return "Your {} has compute capability {}.{}".format(gpu.name, *(gpu.capability or (0, 0)))
+
+
+def _unsupported(facts: Facts) -> Note | None:
+    if not wants_cuda(facts) or facts.tensorflow is None:
+        return None
+    if is_ignored(facts):
+        detail = f"{_has(facts.driver.visible[0])}, and TensorFlow ignores cards below 3.5."
+        return Note("broken", no_gpu(facts), detail, blocks=True)
+    built = facts.tensorflow.capabilities
+    for gpu in facts.driver.visible:
+        card = gpu.capability
+        # A kernel runs on later cards of the same major version.
+        if not built or not card or card < _OLDEST or any(card[0] == one[0] and card >= one for one in built):
+            continue
+        span = "{}, and this build has kernels for {}.{} to {}.{}.".format(_has(gpu), *min(built), *max(built))
+        if card < max(built):
+            detail = f"{span} It is listed, but its kernels fail. Use an older TensorFlow; a driver will not help."
+            return Note("broken", f"Your {gpu.name} is too old for {tensorflow(facts)}", detail)
+        detail = f"{span} The driver must compile them at first use, which can take half an hour, and some may fail."
+        return Note("degraded", f"Your {gpu.name} is newer than {tensorflow(facts)}", detail)
+    return None
+
+
+RULES = (
+    Rule(
+        "gpu-arch-unsupported",
+        "This TensorFlow has no kernels for this GPU",
+        "Each build supports a range of compute capabilities. An older card is ignored or fails. For a newer card the "
+        "driver compiles the kernels at first use, which is slow and can fail. Updating the driver does not help.",
+        "For a new card, install the newest TensorFlow, `tf-nightly` or NVIDIA's container, and set "
+        "`CUDA_CACHE_MAXSIZE=4294967296` so that compiled kernels are kept. For an old card, use an older release.",
+        link="gpu",
+        broken="""
+            The minimum required Cuda capability is
+            Ignoring {visible|} gpu device ... with Cuda compute capability
+            {CUDA_ERROR_INVALID_PTX|CUDA_ERROR_NO_BINARY_FOR_GPU|CUDA_ERROR_INVALID_IMAGE|CUDA_ERROR_INVALID_SOURCE}
+            {no kernel image is available for execution|device kernel image is invalid|invalid device function}
+            a PTX JIT compilation failed
+            CUDNN_STATUS_ARCH_MISMATCH
+            CUBLAS_STATUS_ARCH_MISMATCH
+        """,
+        degraded="""
+            TensorFlow was not built with CUDA kernel binaries compatible with compute capability
+            Unknown compute capability ... Defaulting to telling LLVM
+            is not a recognized processor for this target
+        """,
+        symptoms="failed with CUDA_ERROR_INVALID_HANDLE",
+        unless="{torch|cupy|/pytorch/}",
+        forecast=_unsupported,
+    ),
+)

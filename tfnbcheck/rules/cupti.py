@@ -1,0 +1,102 @@
+"""CUPTI, the library that the profiler needs to see inside the GPU."""
+
+from __future__ import annotations
+
+import re
+from typing import Iterator
+
+from ..model import Facts, Fix, Stage
+from .base import Note, Rule, Sighting, cuda_wheels, install, wants_cuda
+
+_OPTIONAL = (
+    "Only the profiler uses CUPTI. If you never meant to profile, `TensorBoard(profile_batch=0)` is enough: older "
+    "releases of that callback profile by default."
+)
+
+
+def _absent(facts: Facts) -> Note | None:
+    cupti = facts.library("cupti")
+    if cupti is None or cupti.ok or not wants_cuda(facts):
+        return None
+    where = f"is installed (`{cupti.spare}`) but out of reach" if cupti.spare else "is not installed"
+    detail = f"`{cupti.file}` {where}, so profiles will have no GPU events. Training is not affected. {_OPTIONAL}"
+    return Note("degraded", detail=detail, quiet=True)
+
+
+def _reach(facts: Facts) -> Iterator[Fix]:
+    cupti, process = facts.library("cupti"), facts.process
+    if cupti is None or cupti.ok:
+        return
+    # A failed start of the profiler lasts, and shows only in the log. Starting it also initialises the driver.
+    in_time = not cupti.loaded and (process.watched or process.stage < Stage.LISTED)
+    if cupti.spare:
+        yield Fix(f"Load {cupti.file} from the right place", "now" if in_time else "restart", preload=(cupti.spare,))
+    elif wheels := cuda_wheels(facts, "cupti"):
+        yield install(facts, "Install NVIDIA's CUPTI wheel", wheels, Stage.RUNNING if in_time else Stage.FRESH)
+
+
+def _name_file(seen: Sighting, _: Facts | None) -> Note | None:
+    file = re.search(r"libcupti\.so[.\d]{0,12}\d|cupti64_\w{1,12}\.dll", seen.text)
+    effect = "Old releases end the process over it." if seen.severity == "broken" else "Training is not affected."
+    name = f"`{file[0]}`" if file else "CUPTI (`libcupti.so`, or `cupti64_*.dll` on Windows)"
+    return Note(detail=f"TensorFlow could not load {name}, so profiles have no GPU events. {effect} {_OPTIONAL}")
+
+
+RULES = (
+    Rule(
+        "cupti-permission",
+        "The profiler is not allowed to read the GPU's counters",
+        f"The driver keeps them for administrators by default, so profiles have no GPU events. {_OPTIONAL}",
+        "On Linux, an administrator puts `options nvidia NVreg_RestrictProfilingToAdminUsers=0` in a file under "
+        "`/etc/modprobe.d`, rebuilds the initramfs and reboots. On Windows and for WSL: NVIDIA Control Panel > "
+        "Developer > Manage GPU Performance Counters. In Docker, add `--cap-add=SYS_ADMIN`.",
+        link="",
+        degraded="""
+            {CUPTI_ERROR_INSUFFICIENT_PRIVILEGES|ERR_NVGPUCTRPERM}
+            Insufficient privilege to run libcupti
+            cuptiSubscribe: error 35
+        """,
+        explains=("cupti-init-failed", "cupti-missing"),
+    ),
+    Rule(
+        "cupti-missing",
+        "The profiler cannot load CUPTI",
+        f"Profiles have no GPU events; training is not affected. {_OPTIONAL}",
+        "To profile on Linux, install `nvidia-cuda-cupti-cu12`, or put the toolkit's `extras/CUPTI/lib64` on "
+        "`LD_LIBRARY_PATH`. On Windows, put `extras\\CUPTI\\lib64` on `PATH` and copy its `cupti64_20*.dll` to the "
+        "name that TensorFlow asks for (`cupti64_110.dll` for 2.4, `cupti64_112.dll` from 2.5). `%tfcheck fix` does "
+        "both. Otherwise pass `profile_batch=0` to `TensorBoard`.",
+        link="",
+        broken="Check failed ... {could not find cupti*|libcupti}",
+        degraded="""
+            CUPTI could not be loaded or symbol could not be found
+            {Could not load dynamic library|Could not dlopen library|Couldn't open CUDA library} {libcupti|cupti}
+            libcupti.so ... cannot open shared object file
+            Failed to load libcupti
+            undefined symbol: cupti*
+            {cuptiGetTimestamp|cuptiSubscribe}: error 999
+            Unable to load CUPTI
+        """,
+        explains=("cupti-init-failed",),
+        forecast=_absent,
+        refine=_name_file,
+        remedy=_reach,
+        burns=True,
+    ),
+    Rule(
+        "cupti-init-failed",
+        "CUPTI loads but does not start",
+        "It does not fit the driver or the card, another profiler is attached, or this is WSL with an old driver. "
+        f"Profiles have no GPU events. {_OPTIONAL}",
+        "Use the CUPTI of the CUDA release that TensorFlow was built for, close Nsight, and update the driver. For "
+        "WSL, also allow GPU performance counters for all users in the NVIDIA Control Panel.",
+        link="",
+        degraded="""
+            CUPTI_ERROR_{NOT_INITIALIZED|NOT_SUPPORTED|NOT_COMPATIBLE|UNKNOWN|INVALID|MULTIPLE_SUBSCRIBERS|VIRTUALIZED}
+            {cuptiSubscribe|cuptiGetTimestamp|cuptiFinalize|cuptiEnableCallback|cuptiGetResultString}: {error|ignored}
+            {cuptiActivityEnable|cuptiActivityRegisterCallbacks|cuptiActivityFlushAll}: {error|ignored}
+            CuptiErrorManager is disabling profiling automatically
+            function cupti_interface_ ... failed with error
+        """,
+    ),
+)

@@ -1,0 +1,246 @@
+"""The NVIDIA driver is absent, broken or too old."""
+
+from __future__ import annotations
+
+import re
+from typing import Iterator
+
+from ..model import Facts, Fix, numbers
+from .base import Note, Rule, Sighting, awaits_gpu, cpu_machine, no_gpu, tensorflow, wants_cuda
+from .libraries import preload
+
+_STUB, _NO_DEVICE, _NOT_READY, _MISMATCHES = 34, 100, 802, (803, 804)
+_NVML_NOT_LOADED, _NVML_MISMATCH = 9, 18
+_FIRST_DRIVER = {10: 410, 11: 450, 12: 525, 13: 580}  # for each major version of CUDA
+_PACKAGES = {
+    "ubuntu": "sudo ubuntu-drivers install",
+    "debian": "sudo apt install nvidia-driver",
+    "fedora": "sudo dnf install akmod-nvidia xorg-x11-drv-nvidia-cuda",
+    "arch": "sudo pacman -S nvidia-open",
+}
+
+
+def _cause(facts: Facts) -> tuple[str, str]:
+    """Which of this file's causes keeps the GPU from being listed, and how it shows."""
+    driver, cuda, nvml = facts.driver, facts.library("driver"), facts.library("nvml")
+    if not awaits_gpu(facts) or cuda is None:
+        return "", ""
+    stops_listing = driver.init != 0 or (nvml is not None and nvml.needed)
+    if driver.failure:
+        return "driver-init-failed", f"The driver {driver.failure}."
+    if cuda.path is None:
+        where = f"is installed (`{cuda.spare}`) but out of reach" if cuda.spare else "is not installed"
+        return "driver-missing", f"The machine has an NVIDIA card, but the driver's `{cuda.file}` {where}."
+    if driver.init == _STUB:
+        return "driver-missing", f"`{cuda.path}` is the toolkit's stub, which is only for linking, not the driver."
+    if driver.init is None:
+        return "driver-missing", f"The driver's library does not load: {cuda.fault}"
+    if driver.init in _MISMATCHES or (driver.nvml == _NVML_MISMATCH and stops_listing):
+        module = f" ({driver.module_version})" if driver.module_version else ""
+        return "driver-version-mismatch", f"The driver's kernel module{module} and `{cuda.path}` differ in version."
+    if driver.nvml == _NVML_NOT_LOADED and stops_listing:
+        return "driver-missing", "The driver's files are installed, but its kernel module is not loaded."
+    if driver.hidden:
+        return "", ""
+    if driver.init == _NO_DEVICE:
+        return "no-device", "The driver runs, but gives this process no GPU (`CUDA_ERROR_NO_DEVICE`)."
+    if driver.init:
+        return "driver-init-failed", f"The driver is installed but does not start: `cuInit` returns {driver.init}."
+    if nvml and nvml.needed and (driver.nvml or not nvml.ok):
+        silent = f"{tensorflow(facts)} then lists no GPU and prints no error."
+        if nvml.ok:
+            return "driver-init-failed", f"NVML, a part of the driver, does not start (error {driver.nvml}). {silent}"
+        return "driver-missing", f"`{nvml.file}`, a part of the driver, does not load. {silent}"
+    return "", ""
+
+
+def _foresee(cause: str, facts: Facts) -> Note | None:
+    found, detail = _cause(facts)
+    return Note("broken", no_gpu(facts), detail) if found == cause else None
+
+
+def _install_driver(facts: Facts, verb: str) -> Fix:
+    system, title = facts.system, f"{verb} the NVIDIA driver"
+    if system.wsl:
+        steps = f"{verb} the driver in Windows, never inside WSL. Then run this in PowerShell, and open WSL again."
+        return Fix(title + " in Windows", steps=steps, commands=("wsl --update", "wsl --shutdown"))
+    if system.os == "windows":
+        return Fix(title, steps="Get it from https://www.nvidia.com/drivers, install it, and restart Windows.")
+    if system.container:
+        steps = "The driver belongs on the host, with the NVIDIA Container Toolkit. Start the container with the GPU."
+        return Fix(title + " on the host", steps=steps, commands=("docker run --gpus all ...",))
+    command = next((_PACKAGES[name] for name in system.family.split() if name in _PACKAGES), None)
+    steps = "An administrator installs it with the system's package manager, and reboots. `nvidia-smi` must then work."
+    return Fix(title, steps=steps, commands=(command, "sudo reboot") if command else ())
+
+
+def _reach_driver(facts: Facts) -> Iterator[Fix]:
+    if any(library.spare for library in facts.libraries if library.name in ("driver", "nvml")):
+        yield from preload(facts)
+
+
+def _get_driver(facts: Facts) -> Iterator[Fix]:
+    yield from _reach_driver(facts)
+    if facts.driver.init == _STUB:
+        yield Fix("Take the stub off the path", steps="Remove `stubs` from `LD_LIBRARY_PATH`, and restart Jupyter.")
+    else:
+        yield _install_driver(facts, "Install")
+
+
+def _realign(facts: Facts) -> Iterator[Fix]:
+    yield from _reach_driver(facts)
+    if facts.system.container:
+        steps = "Remove the image's `cuda-compat` package and any driver in it, then start the container again."
+        yield Fix("Use the host's driver only", steps=steps)
+    elif facts.system.wsl:
+        yield Fix("Use the Windows driver only", steps="Remove every `nvidia-driver` and `libnvidia` package from WSL.")
+    else:
+        yield Fix("Reboot", steps="The driver was upgraded while the old one was running.", commands=("sudo reboot",))
+
+
+def _restart_driver(facts: Facts) -> Iterator[Fix]:
+    if facts.system.wsl or facts.system.os == "windows":
+        yield _install_driver(facts, "Update")
+    elif facts.driver.init == _NOT_READY:
+        steps = "Machines with NVSwitch need Fabric Manager, in the driver's own version."
+        yield Fix("Start Fabric Manager", steps=steps, commands=("sudo systemctl start nvidia-fabricmanager",))
+    else:
+        where = "On the host, close" if facts.system.container else "Close"
+        steps = f"{where} all that uses the GPU, this kernel too, and reload the module. If that fails, reboot."
+        yield Fix("Reload nvidia_uvm", steps=steps, commands=("sudo rmmod nvidia_uvm && sudo modprobe nvidia_uvm",))
+
+
+def _compare_versions(seen: Sighting, facts: Facts | None) -> Note | None:
+    text = " ".join(seen.text.split())
+    library = re.search(r"libcuda reported version is: (\d+\.\d+)", text)
+    module = re.search(r"kernel reported version is: (\d+\.\d+)", text)
+    if not library or not module or numbers(library[1]) == numbers(module[1]):
+        return None
+    detail = f"The kernel module is {module[1]} and the library is {library[1]}, so CUDA does not start."
+    return Note("broken", detail=detail)
+
+
+def _too_old(facts: Facts) -> Note | None:
+    built, offered = numbers(facts.tensorflow.cuda if facts.tensorflow else "")[:1], numbers(facts.driver.cuda)[:1]
+    # Within one major version of CUDA, any driver runs any runtime.
+    if not wants_cuda(facts) or facts.driver.init != 0 or not (0,) < offered < built:
+        return None
+    needs = f"driver {_FIRST_DRIVER[built[0]]} or later" if built[0] in _FIRST_DRIVER else "a newer driver"
+    return Note(
+        "broken",
+        f"The NVIDIA driver is too old for {tensorflow(facts)}",
+        f"This build uses CUDA {built[0]}, which needs {needs}. Driver {facts.driver.version} stops at CUDA "
+        f"{facts.driver.cuda}, so the GPU is listed and the first operation fails. Another cuDNN will not help.",
+    )
+
+
+RULES = (
+    Rule(
+        "driver-version-mismatch",
+        "The driver's kernel module and library differ in version",
+        "The driver was upgraded without a reboot, or a container or `LD_LIBRARY_PATH` brings a libcuda of its own.",
+        "Reboot. In a container, remove the `cuda-compat` libraries. If it persists, remove all but one "
+        "driver version.",
+        link="driver",
+        blocks=True,
+        broken="""
+            kernel version ... does not match DSO version
+            {CUDA_ERROR_SYSTEM_DRIVER_MISMATCH|CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE}
+            forward compatibility was attempted on non supported HW
+            system has unsupported display driver / cuda driver combination
+            cuInit: UNKNOWN ERROR ({803|804})
+            Driver/library version mismatch
+            NVRM: API mismatch
+        """,
+        clues="{libcuda|kernel} reported version is",
+        explains=("no-device", "driver-init-failed", "driver-missing"),
+        forecast=lambda facts: _foresee("driver-version-mismatch", facts),
+        refine=_compare_versions,
+        remedy=_realign,
+    ),
+    Rule(
+        "driver-missing",
+        "The NVIDIA driver is not there",
+        "TensorFlow could not load the driver (`libcuda.so.1`, `nvcuda.dll`), or got the toolkit's stub, so it runs on "
+        "the CPU. On a machine with no NVIDIA card that is as it should be.",
+        "Check that `nvidia-smi` works. If not, install the driver (for WSL, in Windows only). In Docker, add `--gpus "
+        "all`. In Colab or Kaggle, choose a GPU runtime. Take any `stubs` folder off `LD_LIBRARY_PATH`.",
+        link="driver",
+        blocks=True,
+        broken="""
+            {Could not load dynamic library|Could not dlopen library|Couldn't open CUDA library} {libcuda.|nvcuda.dll}
+            {libcuda.so.1|libcuda.so}: cannot open shared object file
+            Could not find nvcuda.dll
+            cuInit: UNKNOWN ERROR ({303|34|-1})
+            {CUDA_ERROR_STUB_LIBRARY|CUDA driver is a stub library|CUDA_ERROR_SHARED_OBJECT_INIT_FAILED}
+            kernel driver does not appear to be running on this host
+            was unable to find libcuda.so DSO loaded into this program
+            failed to find libcuda.so on this system
+            NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver
+            The NVIDIA Driver was not detected
+        """,
+        unless="Could not load library libcudnn",
+        explains=("no-device", "driver-init-failed", "cuda-library-missing", "native-dll-load-failed"),
+        forecast=lambda facts: _foresee("driver-missing", facts),
+        refine=cpu_machine,
+        remedy=_get_driver,
+    ),
+    Rule(
+        "driver-init-failed",
+        "The NVIDIA driver is installed but does not start",
+        "CUDA could not initialise. That is common after a suspend, when `nvidia_uvm` is not loaded, when Fabric "
+        "Manager is not running (802), or when the card is in exclusive mode and busy.",
+        "Close all that uses the GPU and run `sudo rmmod nvidia_uvm && sudo modprobe nvidia_uvm`, or reboot. For 802, "
+        "start `nvidia-fabricmanager`. In WSL, update the Windows driver and run `wsl --shutdown`.",
+        link="driver",
+        blocks=True,
+        broken="""
+            cuInit: {CUDA_ERROR_UNKNOWN|CUDA_ERROR_NOT_FOUND|CUDA_ERROR_OPERATING_SYSTEM|CUDA_ERROR_OUT_OF_MEMORY}
+            cuInit: UNKNOWN ERROR ({999|802|304|500})
+            {CUDA_ERROR_SYSTEM_NOT_READY|system not yet initialized|CUDA_ERROR_DEVICE_UNAVAILABLE}
+            {device(s) is/are|devices are} busy or unavailable
+            cuDevicePrimaryCtxRetain: {CUDA_ERROR_INVALID_DEVICE|CUDA_ERROR_UNKNOWN}
+            {cudaGetDevice() failed.|initialization on GPU ... failed.} Status: unknown error
+        """,
+        symptoms="failed call to cuInit",
+        forecast=lambda facts: _foresee("driver-init-failed", facts),
+        refine=cpu_machine,
+        remedy=_restart_driver,
+    ),
+    Rule(
+        "no-device",
+        "CUDA finds no GPU",
+        "The driver answered, but gave this process no device. The job or container may have none, or "
+        "`CUDA_VISIBLE_DEVICES` may hide it.",
+        "Check `nvidia-smi` and `CUDA_VISIBLE_DEVICES` where the program runs. Ask for a GPU: `--gres=gpu:1` in Slurm, "
+        "`num_gpus=1` in Ray, `--gpus all` in Docker, a GPU runtime in Colab.",
+        link="gpu",
+        blocks=True,
+        broken="""
+            {CUDA_ERROR_NO_DEVICE|cudaErrorNoDevice|no CUDA-capable device is detected}
+            cuInit: UNKNOWN ERROR (100)
+            no NVIDIA GPU device is present
+        """,
+        symptoms="No GPU devices available on machine",
+        forecast=lambda facts: _foresee("no-device", facts),
+        refine=cpu_machine,
+    ),
+    Rule(
+        "driver-too-old",
+        "The NVIDIA driver is older than this TensorFlow's CUDA",
+        "CUDA 11 needs driver 450 or later, CUDA 12 needs 525, and CUDA 13 needs 580. A driver that is only a minor "
+        "version behind works, but XLA then compiles more slowly. Another cuDNN will not help.",
+        "Update the driver (for WSL, in Windows), or install an older TensorFlow. `nvidia-smi` shows the newest CUDA "
+        "that the driver supports.",
+        link="driver",
+        broken="""
+            CUDA driver version is insufficient for CUDA runtime version
+            {cudaErrorInsufficientDriver|CUDA_ERROR_INSUFFICIENT_DRIVER|CUDA_ERROR_UNSUPPORTED_PTX_VERSION}
+            {cudaErrorCallRequiresNewerDriver|API call is not supported in the installed CUDA driver}
+            the provided PTX was compiled with an unsupported toolchain
+        """,
+        degraded="The NVIDIA driver's CUDA version is ... which is older than the {ptxas|PTX compiler}",
+        forecast=_too_old,
+        remedy=lambda facts: [_install_driver(facts, "Update")],
+    ),
+)

@@ -1,0 +1,361 @@
+"""What TensorFlow prints on a healthy run. The first kind that matches a record is its kind."""
+
+from .base import Harmless
+
+# The lines of a protocol buffer in text form.
+_PROTO = r"\s*(?:[a-z_]+(?: \{|: \S.*)|\})\s*$"
+
+HARMLESS = (
+    Harmless(
+        "duplicate-factory",
+        "cuDNN, cuFFT or cuBLAS factory registered twice",
+        "Two of TensorFlow's own libraries register the same plug-in; the first registration stays and works.",
+        """
+        Unable to register {cuDNN|cuFFT|cuBLAS|cuRAND|rocBLAS|rocFFT|MIOpen} factory
+        Attempting to register factory for plugin
+        """,
+    ),
+    Harmless(
+        "duplicate-placer",
+        "Computation placer already registered",
+        "XLA is linked into more than one of TensorFlow's libraries; the second registration changes nothing.",
+        "computation placer {already registered|creation function is already registered}",
+    ),
+    Harmless(
+        "numa",
+        "NUMA node unknown",
+        "The machine does not say which CPU socket the GPU is on, so TensorFlow takes the first, as one-socket "
+        "machines, virtual machines and WSL need.",
+        """
+        NUMA node read from SysFS had negative value
+        could not open file to read NUMA node
+        Could not identify NUMA node
+        ^Your kernel may {have been built without|not have been built with} NUMA support
+        {ARM64|ARM|OS X|ARMV7} does not support NUMA
+        """,
+    ),
+    Harmless(
+        "tensorrt",
+        "TensorRT not installed",
+        "TensorRT is an optional inference optimiser; training and ordinary prediction on the GPU do not use it.",
+        """
+        TF-TRT Warning
+        Cannot dlopen some TensorRT libraries
+        {Could not load dynamic library|Could not dlopen library} {libnvinfer*|nvinfer*}
+        """,
+    ),
+    Harmless(
+        "onednn",
+        "oneDNN is on",
+        "Faster CPU kernels are in use; they can change the last digits of a result, as any change of order does.",
+        """
+        oneDNN custom operations are on
+        oneDNN supports DT_ ... Falling back to the default Eigen-based implementation
+        Experimental oneDNN custom operations are on
+        """,
+    ),
+    Harmless(
+        "cpu-instructions",
+        "CPU has instructions that this build does not use everywhere",
+        "A build for every machine cannot assume your CPU's newest instructions; the busiest kernels use them anyway.",
+        """
+        This TensorFlow binary is optimized
+        ^To enable {the following instructions|them in other operations|them in non-MKL-DNN operations}
+        Your CPU supports instructions that this TensorFlow binary was not compiled to use
+        The TensorFlow library wasn't compiled to use
+        """,
+    ),
+    Harmless(
+        "absl-startup",
+        "Logging before absl is initialised",
+        "The logging library says where its messages go.",
+        """
+        ^WARNING: All log messages before absl::InitializeLog
+        ^WARNING: Logging before {InitGoogle|InitGoogleLogging|flag parsing}
+        All log messages before absl::InitializeLog
+        """,
+    ),
+    Harmless(
+        "gpu-created",
+        "GPU ready",
+        "TensorFlow found the GPU and set it up.",
+        """
+        {Created|Creating} {device|TensorFlow device (}{/job: ... /device:GPU|/device:GPU|/gpu}:
+        """,
+    ),
+    Harmless(
+        "device-details",
+        "Device details",
+        "TensorFlow describes the hardware that it found.",
+        """
+        Found device ... with properties
+        ^{pciBusID|coreClock:|totalMemory:|Total memory:|Free memory:|major: ... memoryClockRate}
+        ^name: ... major: ... memoryClockRate
+        Adding visible gpu devices
+        Device interconnect StreamExecutor with strength
+        {Device peer to peer matrix|^DMA:|CPU Frequency:|Failed to get CPU frequency|Failed to find bogomips}
+        Peer access not supported between device ordinals
+        cannot enable peer access from device ordinal
+        creating context when one is currently active
+        A non-primary context ... exists before initializing the StreamExecutor
+        Creating new thread pool with default inter op setting
+        {Local device intra op parallelism threads|session inter op parallelism threads}
+        Using CUDA malloc Async allocator
+        Ignoring visible gpu device ... with core count
+        TensorFloat-32 will be used for the matrix multiplication
+        """,
+        more=r"name: .*$|major: \d|.{0,99}gpu_device\.cc:\d+\] [\d\s:NY]*$",
+    ),
+    Harmless(
+        "library-loaded",
+        "Library loaded",
+        "A CUDA library was found and opened.",
+        """
+        Successfully opened {dynamic|CUDA} library
+        Loaded cuDNN version
+        Failed to determine cuDNN version (Note that this is expected
+        """,
+    ),
+    Harmless(
+        "driver-details",
+        "Driver details",
+        "These lines describe the driver; any fault is in the line that comes before them.",
+        """
+        Ignore above cudart dlerror
+        retrieving CUDA diagnostic information
+        ^hostname:
+        {libcuda|kernel} reported version is
+        kernel version seems to match DSO
+        driver version file contents
+        verbose logging is disabled. Rerun with verbose logging
+        env: CUDA_VISIBLE_DEVICES=
+        """,
+        more=r'GCC version: |"""$',
+    ),
+    Harmless(
+        "xla-notice",
+        "XLA started or compiled",
+        "The XLA compiler reports its progress.",
+        """
+        XLA service ... {initialized for platform|executing computations on platform}
+        ^StreamExecutor {device (|[}
+        Compiled cluster using XLA
+        Not creating XLA devices
+        (One-time warning): Not using XLA:CPU for cluster
+        Omitted potentially buggy algorithm
+        {Trying algorithm ... is taking a while|The operation took}
+        Constant folding an instruction is taking
+        ^This isn't necessarily a bug; constant-folding is inherently a trade-off
+        ^If you'd like to file a bug, run with envvar XLA_FLAGS
+        All configs were filtered out because none of them sufficiently match the hints
+        {TfrtCpuClient|PjRtCpuClient} {created|destroyed}
+        Using BFC allocator
+        XLA backend {allocating|will use up to}
+        """,
+    ),
+    Harmless(
+        "xla-ignores",
+        "XLA ignores an assertion or a seed",
+        "Compiled functions leave out `Assert` ops and draw random numbers in their own way; the model runs.",
+        """
+        Ignoring Assert operator
+        Using tf.random.uniform with XLA compilation will ignore seeds
+        """,
+    ),
+    Harmless(
+        "tool-search",
+        "A tool was not in the first place tried",
+        "TensorFlow tries several folders for `ptxas`, and says so in another message if none has it.",
+        """
+        Call to CreateProcess failed. Error code: 2
+        Start cannot spawn child process: No such file or directory
+        SubProcess ended with return code: 0
+        """,
+    ),
+    Harmless(
+        "mlir-notice",
+        "MLIR notices",
+        "TensorFlow says which optional compiler passes and debugging aids are off.",
+        """
+        disabling MLIR crash reproducer
+        MLIR V1 optimization pass is not enabled
+        None of the MLIR optimization passes are enabled
+        """,
+    ),
+    Harmless(
+        "end-of-sequence",
+        "End of a dataset",
+        "A dataset ran to its end, which is how every loop over one finishes.",
+        """
+        {OUT_OF_RANGE|Out of range}: End of sequence
+        Local rendezvous {recv|send} item cancelled
+        """,
+    ),
+    Harmless(
+        "placeholder-debug",
+        "Placeholder DEBUG INFO",
+        "An optimiser tried part of the graph without inputs and moved on; your own run is not affected.",
+        """
+        (DEBUG INFO) Executor start aborting ... You must feed a value for placeholder
+        (DEBUG INFO) Executor start aborting ... CANCELLED
+        """,
+    ),
+    Harmless(
+        "delay-kernel",
+        "Delay kernel skipped or timed out",
+        "Autotuning timed its candidate kernels a little less exactly; results are the same.",
+        """
+        Skipping the delay kernel
+        Delay kernel timed out
+        """,
+    ),
+    Harmless(
+        "register-spill",
+        "Registers spilled to local memory",
+        "A kernel that the autotuner tried needs more registers than the GPU has; it is correct, only slower.",
+        "Registers are spilled to local memory",
+        more=r"\s*$",
+    ),
+    Harmless(
+        "ptx-feature",
+        "'+ptx85' is not a recognized feature",
+        "LLVM is older than ptxas and falls back to a PTX version that both know.",
+        """
+        ^+ptx ... is not a recognized feature for this target
+        is not a recognized feature for this target (ignoring feature)
+        """,
+    ),
+    Harmless(
+        "optimizer-fallback",
+        "A graph optimisation was skipped",
+        "An optional rewrite did not apply to this graph, so TensorFlow runs the graph as you wrote it.",
+        """
+        {layout|remapper|model_pruner|constant_folding|dependency_optimizer|arithmetic_optimizer} failed:
+        {function_optimizer|shape_optimizer|loop_optimizer|memory_optimizer|tfg_optimizer ... } failed:
+        Skipping optimization due to error while loading function libraries
+        Skipping loop optimization for Merge node with control input
+        Type inference failed. This indicates an invalid graph that escaped type checking
+        Error in PredictCost() for the op
+        Optimization loop failed: CANCELLED
+        Iteration = ... topological sort failed
+        The graph couldn't be sorted in topological order
+        Failed to run optimizer ArithmeticOptimizer
+        {Number of eligible GPUs (core count|Starting new session|Optimization results for grappler item}
+        ^{function_optimizer|constant_folding}: {Graph size after|function_optimizer did nothing}
+        Converted ... nodes to float ... precision
+        No whitelist ops found, nothing to do
+        """,
+        more=_PROTO + r"|\s*$|\s*is neither a subtype nor a supertype|\s*(?:while inferring type|for Tuple type)",
+    ),
+    Harmless(
+        "auto-shard",
+        "Dataset sharded by element, not by file",
+        "The dataset does not start from files, so each worker takes its share of the elements; none is lost.",
+        """
+        AUTO sharding policy will apply DATA sharding policy
+        In AUTO-mode, and switching to DATA-based sharding
+        The `assert_cardinality` transformation is currently not handled by the auto-shard rewrite
+        """,
+        more=_PROTO + r"|\. Consider either turning off auto-sharding",
+    ),
+    Harmless(
+        "shuffle-buffer",
+        "Filling the shuffle buffer",
+        "`shuffle` reports progress when filling its buffer takes more than ten seconds.",
+        """
+        Filling up shuffle buffer
+        Shuffle buffer filled
+        """,
+    ),
+    Harmless(
+        "dataset-notice",
+        "A dataset was left before its end",
+        "An iterator was dropped early, as `take`, `break` or the end of a program do; the data read was complete.",
+        """
+        The calling iterator did not fully read the dataset being cached
+        Error occurred when finalizing GeneratorDataset iterator: {Failed precondition|Cancelled}
+        Skipping cancelled {enqueue|dequeue} attempt with queue not closed
+        TFRecordDataset `buffer_size` is unspecified
+        The default buffer size is ... which is overridden by the user specified
+        """,
+    ),
+    Harmless(
+        "newer-attribute",
+        "A graph has an attribute that this runtime does not know",
+        "The attribute is an optional hint, and is ignored.",
+        "NodeDef mentions attribute ... which is not in the op definition: ... {Unknown attributes will be ignored}\n"
+        "^NodeDef mentions attribute use_unbounded_threadpool",
+    ),
+    Harmless(
+        "metal",
+        "Metal plug-in started",
+        'tensorflow-metal found the Mac\'s GPU; "0 MB memory" only means that the memory is shared.',
+        """
+        ^{Metal device set to|systemMemory:|maxCacheSize:|Init Plugin|Init Graph Optimizer|Init Kernel}
+        Plugin optimizer for device_type GPU is enabled
+        """,
+    ),
+    Harmless(
+        "memory-growth",
+        "Memory growth set by a variable",
+        "`TF_FORCE_GPU_ALLOW_GROWTH` is set, and TensorFlow obeys it.",
+        "Overriding {allow_growth|orig_value} setting because the TF_FORCE_GPU_ALLOW_GROWTH",
+    ),
+    Harmless(
+        "profiler-notice",
+        "Profiler started or stopped",
+        "The profiler reports its progress; TensorBoard's callback runs it unless `profile_batch=0`.",
+        """
+        Profiler session {initializing|started|collecting data|tear down}
+        Profiler found ... GPUs
+        {GpuTracer has collected|CUPTI activity buffer flushed|Collecting XSpace to repository}
+        Dumped {gzipped tool data|tool data} for
+        ^Dumped tool data for
+        Creating directory: ... profile*
+        Fail to use per-thread activity buffer
+        """,
+        more=r"\s*$",
+    ),
+    Harmless(
+        "saved-model",
+        "Saving, loading or converting a model",
+        "SavedModel and the TensorFlow Lite converter report their progress.",
+        """
+        Reading {SavedModel from|SavedModel debug info|meta graph with tags}
+        {Restoring SavedModel bundle|Running initialization op on SavedModel bundle}
+        SavedModel load for tags ... Status: success
+        Ignored {output_format|drop_control_dependency|change_concat_input_ranges}
+        ^fully_quantize:
+        Estimated count of arithmetic ops
+        Sets are not currently considered sequences
+        ^INFO: {Created TensorFlow Lite|Initialized TensorFlow Lite runtime}
+        Fingerprint not found. Saved model loading will continue
+        """,
+    ),
+    Harmless(
+        "cloud-credentials",
+        "No Google Cloud credentials",
+        "TensorFlow looked for credentials, found none, and reads public `gs://` files without them.",
+        "All attempts to get a Google authentication bearer token failed",
+    ),
+    Harmless(
+        "server-started",
+        "Distributed server started",
+        "The cluster's gRPC server reports its addresses.",
+        """
+        Initialize GrpcChannelCache for job
+        Started server with target: grpc
+        """,
+    ),
+    Harmless(
+        "python-notice",
+        "Notices from TensorFlow's Python side",
+        "They announce deprecations or skipped conveniences; the code runs as before.",
+        """
+        AutoGraph could not transform
+        Entity ... could not be transformed and will be executed as-is
+        Protobuf gencode version ... is exactly one major version older
+        Found untraced functions such as
+        """,
+    ),
+)

@@ -1,0 +1,61 @@
+"""Faults of TensorFlow on a Mac."""
+
+from __future__ import annotations
+
+from ..model import Facts, numbers
+from .base import Note, Rule, tensorflow
+
+# The TensorFlow releases that each tensorflow-metal loads into, newest first: Apple's table, and users' reports.
+_METAL = (
+    ((1, 2), (2, 16), (2, 19)),
+    ((1, 1), (2, 13), (2, 17)),
+    ((1, 0), (2, 13), (2, 14)),
+    ((0, 8), (2, 12), (2, 12)),
+    ((0, 7), (2, 11), (2, 11)),
+    ((0, 6), (2, 10), (2, 10)),
+    ((0, 5), (2, 9), (2, 9)),
+)
+
+
+def stale_metal(facts: Facts) -> Note | None:
+    metal, tf = facts.packages.get("tensorflow-metal"), facts.tensorflow
+    if metal is None or tf is None or facts.process.listed:
+        return None
+    for version, first, last in _METAL:
+        if numbers(metal.version)[:2] == version and not first <= tf.release <= last:
+            fitting = "{}.{} to {}.{}".format(*first, *last) if first != last else "{}.{}".format(*first)
+            return Note(
+                "broken",
+                f"tensorflow-metal {metal.version} does not fit {tensorflow(facts)}",
+                f"It is known to load into TensorFlow {fitting}. TensorFlow loads it during its own import, so a "
+                "mismatch stops the import. Install one of those releases, or uninstall tensorflow-metal.",
+                blocks=True,
+            )
+    return None
+
+
+RULES = (
+    Rule(
+        "macos-mutex-clash",
+        "TensorFlow clashes with another package's copy of Abseil",
+        "On macOS, TensorFlow and another native package (usually PyArrow, which pandas imports) share C++ symbols "
+        "of different versions, so the import hangs or aborts on a lock.",
+        "Import TensorFlow before pandas and PyArrow, upgrade PyArrow, or use another TensorFlow release: 2.20 is the "
+        "one most reported, and 2.19 is not affected.",
+        blocks=True,
+        broken="""
+            mutex lock failed: Invalid argument
+            RAW: Lock blocking
+        """,
+    ),
+    Rule(
+        "metal-xla-unsupported",
+        "XLA cannot compile for the Mac's GPU",
+        "tensorflow-metal has no XLA back end, and Keras's optimisers from 2.11 compile with XLA by default.",
+        "Pass `jit_compile=False` to `compile` and to the optimiser, or use `tf.keras.optimizers.legacy`.",
+        broken="""
+            could not find registered platform with id
+            could not find registered {transfer manager|compiler} for platform METAL
+        """,
+    ),
+)

@@ -1,0 +1,132 @@
+"""The GPU or the machine runs out of memory."""
+
+from __future__ import annotations
+
+from typing import Iterator
+
+from ..model import Facts, Fix, Stage
+from .base import Note, Rule, Sighting, before, tensorflow, wants_cuda
+
+_GROWTH = "TF_FORCE_GPU_ALLOW_GROWTH"
+_HEADROOM = 600 << 20  # about what a CUDA context, cuBLAS and cuDNN take before the first tensor
+
+
+def _holds_memory(facts: Facts) -> bool:
+    return any(holder.own for gpu in facts.driver.gpus for holder in gpu.holders)
+
+
+def _card_full(facts: Facts) -> Note | None:
+    first = facts.driver.visible[0].name if facts.driver.visible else None
+    gpus = [gpu for gpu in facts.driver.gpus if gpu.name == first]
+    free = [gpu.memory_total - gpu.memory_used for gpu in gpus if gpu.memory_total and gpu.memory_used is not None]
+    if not wants_cuda(facts) or facts.process.stage >= Stage.LISTED or _holds_memory(facts):
+        return None
+    if not free or max(free) >= _HEADROOM:
+        return None
+    return Note(
+        "degraded",
+        f"Your {facts.gpu_name} has only {max(free) >> 20} MiB free",
+        f"Other processes hold the rest, so {tensorflow(facts)} may fail to start on it. A notebook keeps its GPU "
+        "memory until its kernel is shut down; `%tfcheck` shows who has it.",
+    )
+
+
+def _grow(facts: Facts) -> Iterator[Fix]:
+    if wants_cuda(facts) and facts.process.env.get(_GROWTH) != "true":
+        # `tf.test.is_gpu_available()` makes the allocator too, and shows only as a listing unknown to Python.
+        unsure = facts.process.stage >= Stage.LISTED and (facts.process.listed is None or _holds_memory(facts))
+        when = "restart" if unsure else before(facts, Stage.RUNNING)
+        yield Fix("Take GPU memory only as needed", when, "choice", env={_GROWTH: "true"})
+
+
+def _on_host(seen: Sighting, facts: Facts | None) -> Note | None:
+    """The 10% warning is printed for any large tensor; in a live kernel that is not worth a card."""
+    return Note(quiet=True) if facts and seen.severity == "degraded" and "10%" in seen.text else None
+
+
+_HOST = "{allocator cpu|allocator mklcpu|gpu_host_bfc|cuda_host_bfc|Allocator (mklcpu)|Allocator (cpu)|on host:}"
+
+RULES = (
+    Rule(
+        "host-memory-pressure",
+        "The machine's RAM is running out",
+        'This is ordinary memory, not the GPU\'s. "Exceeds 10% of free system memory" only reports a large tensor and '
+        "is not a limit; but if RAM does run out, the system kills the process without a message.",
+        "Use smaller batches and shuffle buffers, stream the data with `tf.data` in place of one array, and do not "
+        "`cache()` a dataset that is larger than RAM. In WSL or Docker, raise the memory limit.",
+        broken="""
+            OOM when allocating ... {allocator cpu|allocator mklcpu|gpu_host_bfc|cuda_host_bfc}
+            Allocator ({mklcpu|cpu|gpu_host_bfc|cuda_host_bfc}) ran out of memory
+            {std::bad_alloc|Out of memory: Killed process|OOMKilled|oom-kill}
+            Your session crashed after using all available RAM
+            Your notebook tried to allocate more memory than is available
+        """,
+        degraded="""
+            Allocation of ... exceeds 10% of {free |}system memory
+            could not allocate pinned host memory
+            failed to alloc ... bytes on host
+        """,
+        explains=("kernel-crashed",),
+        refine=_on_host,
+    ),
+    Rule(
+        "gpu-memory-at-init",
+        "The GPU had no memory left for CUDA's own libraries",
+        "cuDNN, cuBLAS or the CUDA context could not start. By default TensorFlow takes nearly all of the card at "
+        "once, so either it left them nothing, or another process (often another notebook) already holds the card.",
+        "Shut down other kernels that use the GPU (`nvidia-smi` lists them). Set `TF_FORCE_GPU_ALLOW_GROWTH=true` "
+        "before the first operation, and restart the kernel.",
+        link="gpu",
+        broken="""
+            {Could not create cudnn handle|failed to create cublas handle|failed to create cublasLt handle}
+            {CUBLAS_STATUS_ALLOC_FAILED|CUDNN_STATUS_ALLOC_FAILED}
+            {implicit initialization on GPU|cudaSetDevice() on GPU|cudaGetDevice() failed} ... out of memory
+            {cuDevicePrimaryCtxRetain|failed initializing StreamExecutor} ... CUDA_ERROR_OUT_OF_MEMORY
+            Failed to create cuSolverDN instance
+        """,
+        symptoms="""
+            Failed to get convolution algorithm
+            Blas {GEMM|xGEMM|SGEMM|xGEMMBatched|xGEMV} launch failed
+            {attempting to perform BLAS operation using StreamExecutor without BLAS support|No BLAS support for stream}
+            {Possibly insufficient driver version|could not destroy cudnn handle|Fail to find the dnn implementation}
+            Check failed: stream->parent()->GetConvolveAlgorithms
+            {CUBLAS_STATUS_NOT_INITIALIZED|Failure to initialize cublas may be due to OOM}
+        """,
+        unless="{torch|/pytorch/|cublasCreate(handle)}",
+        explains=("cudnn-version-mismatch",),
+        forecast=_card_full,
+        remedy=_grow,
+    ),
+    Rule(
+        "gpu-out-of-memory",
+        "The model or the data does not fit in the GPU's memory",
+        'TensorFlow could not allocate a tensor on the GPU. "Dst tensor is not initialized" is the same fault: a '
+        "whole array was copied to the GPU at once. If the run went on, it only took a slower algorithm.",
+        "Lower the batch size, or use mixed precision. Feed large arrays in batches through `tf.data` or a generator. "
+        "Restart the kernel to free earlier models, and shut down other notebooks that hold the GPU.",
+        link="gpu",
+        broken="""
+            OOM when allocating
+            Dst tensor is not initialized
+            {ResourceExhaustedError|RESOURCE_EXHAUSTED|Resource exhausted} ... {failed to allocate|Out of memory}
+            Out of memory while trying to allocate
+            ran out of memory trying to allocate ... {rounded to|Current allocation summary|See logs for memory state}
+            BFCAllocator dump for GPU
+            ^If the cause is memory fragmentation maybe the environment variable
+            cuMemAllocAsync failed to allocate
+        """,
+        degraded="""
+            ran out of memory trying to allocate
+            failed to allocate ... {from device|bytes)} ... {CUDA_ERROR_OUT_OF_MEMORY|out of memory}
+            Garbage collection: deallocate free memory regions
+            Can't reduce memory use below
+        """,
+        symptoms="""
+            {CUDA_ERROR_OUT_OF_MEMORY|ResourceExhaustedError}
+            {Total Chunks: ... Chunks in use|InUse at ... of size|Sum Total of in-use chunks|Chunks of size}
+        """,
+        unless=f"{_HOST}\n{{torch|Too many open files|No space left on device}}",
+        more=r"Current allocation summary|(?:Limit|InUse|MaxInUse|NumAllocs|MaxAllocSize|\w*Reserved|LargestFreeBlock):"
+        r"|.{0,200}bfc_allocator\.cc:\d+\] (?!Allocator|Garbage)",
+    ),
+)

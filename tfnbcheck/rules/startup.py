@@ -1,0 +1,159 @@
+"""TensorFlow cannot be imported at all."""
+
+from __future__ import annotations
+
+from typing import Iterator
+
+from ..model import Facts, Fix
+from .base import Note, Rule, Sighting, install, tensorflow
+
+
+def _absent(facts: Facts) -> Note | None:
+    if facts.tensorflow:
+        return None
+    detail = f"This Python is `{facts.process.executable}`, and TensorFlow is not installed for it."
+    if not facts.elsewhere:
+        return Note("broken", "TensorFlow is not installed in this environment", detail)
+    other = facts.elsewhere[0]
+    return Note(
+        "broken",
+        "TensorFlow is installed, but for another Python",
+        f"{detail} TensorFlow {other.tensorflow} is installed for `{other.executable}`, which is why it can work "
+        "in a terminal and not here.",
+    )
+
+
+def _installed_since(_: Sighting, facts: Facts | None) -> Note | None:
+    return (
+        Note("harmless", "TensorFlow is installed now", "The import will work.") if facts and facts.tensorflow else None
+    )
+
+
+def switch_kernel(executable: str) -> Fix:
+    python = f'"{executable}"' if " " in executable else executable
+    return Fix(
+        "Use the other environment as the kernel",
+        steps="Register it, reload the page, and choose it under Kernel > Change Kernel.",
+        commands=(f"{python} -m pip install ipykernel", f"{python} -m ipykernel install --user --name tensorflow"),
+    )
+
+
+def _get_tensorflow(facts: Facts) -> Iterator[Fix]:
+    if facts.tensorflow is None:
+        cuda = facts.has_card and facts.system.os == "linux"
+        yield install(facts, "Install TensorFlow here", ["tensorflow[and-cuda]" if cuda else "tensorflow"])
+        yield from (switch_kernel(other.executable) for other in facts.elsewhere[:1])
+
+
+def _no_avx(facts: Facts) -> Note | None:
+    # conda-forge and Anaconda build for CPUs without AVX.
+    if facts.system.avx is not False or not facts.tensorflow or facts.tensorflow.package.installer == "conda":
+        return None
+    return Note("broken", f"Importing {tensorflow(facts)} will kill the kernel: this CPU has no AVX")
+
+
+def _has_avx(_: Sighting, facts: Facts | None) -> Note | None:
+    if facts is None or not facts.system.avx:
+        return None
+    detail = "This CPU has AVX, so the code was built for still newer instructions (AVX2, AVX-512), or it is damaged."
+    return Note(None if facts.process.ended else "harmless", "Native code hit an illegal instruction", detail)
+
+
+def _tensorflows_dll(seen: Sighting, _: Facts | None) -> Note | None:
+    """Windows does not say which DLL failed, so the traceback has to."""
+    return Note("broken") if "DLL load failed" in seen.text and "pywrap_tensorflow" in seen.text else None
+
+
+RULES = (
+    Rule(
+        "tensorflow-missing",
+        "TensorFlow is not installed in this environment",
+        "The Python that ran this has no TensorFlow. If it imports in a terminal, the notebook's kernel is another "
+        "Python: compare `sys.executable` in both.",
+        "Run `%pip install tensorflow` in the notebook, which installs into the kernel's own environment, or change "
+        "to the kernel that has it. If pip finds no version, this Python is too new or 32-bit.",
+        blocks=True,
+        broken="No module named {tensorflow|tensorflow_gpu}$",
+        forecast=_absent,
+        refine=_installed_since,
+        remedy=_get_tensorflow,
+    ),
+    Rule(
+        "wrong-architecture",
+        "This TensorFlow was built for another processor or system",
+        "Its native files cannot run here. The usual causes are an Intel Python on an Apple Silicon Mac, a 32-bit "
+        "Python on Windows, and packages copied from another machine.",
+        'Check `python -c "import platform; print(platform.machine(), platform.architecture())"`. Install a 64-bit '
+        "Python that is native to this processor, make a new environment with it, and install TensorFlow there.",
+        blocks=True,
+        broken="""
+            {tensorflow*|pywrap*} ... {invalid ELF header|wrong ELF class|ELF file's phentsize|unknown file type}
+            {tensorflow*|pywrap*} ... {incompatible architecture|mach-o, but wrong architecture|not a mach-o file}
+            {tensorflow*|pywrap*} ... is not a valid Win32 application
+            DLL load failed: %1 {is not a valid Win32 application|n'est pas une application Win32|ist keine}
+            DLL load failed: %1 ... Win32
+            mach-o file, but is an incompatible architecture ... tensorflow*
+            tensorflow* ... .whl is not a supported wheel on this platform
+            qemu: uncaught target signal
+            rosetta error
+        """,
+        unless="{libcud*|libcub*|libcus*|libcuf*} ... invalid ELF header",
+        explains=("native-dll-load-failed", "op-library-missing", "plugin-abi-mismatch", "cpu-no-avx"),
+    ),
+    Rule(
+        "cpu-no-avx",
+        "This CPU lacks the AVX instructions that TensorFlow needs",
+        "Every official build since 1.6 uses AVX, and stops with an illegal instruction (on Windows, code 3221225501 "
+        "or -1073741795) where it is missing: on Celeron, Pentium and Atom processors, in virtual machines that hide "
+        "it, and in x86 emulation on an Apple Silicon Mac. Reinstalling does not help.",
+        "In a virtual machine, set the CPU type to `host`. On a Mac, use an arm64 Python. Otherwise take a build made "
+        "without AVX, such as `conda install -c conda-forge tensorflow`, or use another machine.",
+        blocks=True,
+        broken="""
+            {error code|exit code|ExitCode:|exit status|error|exited with code|code} {3221225501|-1073741795}
+            {exit code|ExitCode:|exit status|exited with code} 132
+            {0xC000001D|SIGILL|trap invalid opcode|illegal hardware instruction}
+            Illegal instruction
+            {Instruction non permise|Ungültiger Maschinenbefehl|Instrucción ilegal|Instrução ilegal}
+            The TensorFlow library was compiled to use ... but these aren't available on your machine
+        """,
+        unless="{CUDA_ERROR_ILLEGAL_INSTRUCTION|an illegal instruction was encountered}",
+        explains=("native-dll-load-failed",),
+        forecast=_no_avx,
+        refine=_has_avx,
+    ),
+    Rule(
+        "system-library-too-old",
+        "A system library is too old for this TensorFlow",
+        "It was built against a newer C library (GLIBC) or C++ library (GLIBCXX, CXXABI) than the one that was loaded.",
+        "For GLIBCXX or CXXABI, run `conda install -c conda-forge libstdcxx-ng` and restart. For GLIBC, use conda's "
+        "TensorFlow, a container or a newer system. Never install glibc by hand: it can leave the system unusable.",
+        blocks=True,
+        broken="""
+            {GLIBC|GLIBCXX|CXXABI}_ ... not found
+            Symbol not found ... which was built for {Mac OS X|macOS}
+            Symbol not found ... Expected in: {/usr/lib/libSystem|/usr/lib/libc++}
+            built for macOS ... which is newer than running OS
+        """,
+        explains=("op-library-missing", "plugin-abi-mismatch", "native-dll-load-failed"),
+    ),
+    Rule(
+        "native-dll-load-failed",
+        "Windows cannot load TensorFlow's own DLL",
+        "Windows does not say what is missing. Most often the Microsoft Visual C++ runtime is absent or old, or "
+        "another package loaded its own older copy first. A CPU without AVX gives the same message.",
+        "Install the latest x64 Visual C++ Redistributable (https://aka.ms/vs/17/release/vc_redist.x64.exe) and "
+        "restart the kernel. If it still fails, import TensorFlow before any other package, and check that Python is "
+        "64-bit and that the CPU has AVX.",
+        blocks=True,
+        broken="""
+            DLL load failed while importing {_pywrap*|pywrap*}
+            Could not find {the DLL(s)|} {msvcp*|vcruntime*}
+            Failed to load _pywrap_tensorflow
+            No module named {_pywrap_tensorflow|_pywrap_tensorflow_internal}$
+        """,
+        symptoms="Failed to load the native TensorFlow runtime",
+        clues="DLL load failed\npywrap_tensorflow",
+        refine=_tensorflows_dll,
+    ),
+)

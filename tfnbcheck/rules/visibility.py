@@ -1,0 +1,170 @@
+"""The card works, but this TensorFlow or this process is not allowed to see it."""
+
+from __future__ import annotations
+
+from typing import Iterator
+
+from ..model import Facts, Fix, Stage
+from .architecture import is_ignored
+from .base import Note, Rule, awaits_gpu, before, cpu_machine, no_gpu, tensorflow
+from .packages import overlapping, reinstall
+
+_VARIABLE = "CUDA_VISIBLE_DEVICES"
+_SCHEDULERS = (
+    "SLURM_JOB_ID",
+    "SLURM_JOBID",
+    "PBS_JOBID",
+    "LSB_JOBID",
+    "JOB_ID",
+    "_CONDOR_SLOT",
+    "RAY_JOB_ID",
+    "RAY_RAYLET_PID",
+    "KUBERNETES_SERVICE_HOST",
+    "NVIDIA_VISIBLE_DEVICES",
+)
+_WINDOWS = (
+    'Run TensorFlow in WSL2: `wsl --install`, then `pip install "tensorflow[and-cuda]"` inside it, with only the '
+    "Windows driver. Or stay on native Windows with Python 3.10, `tensorflow==2.10.1`, CUDA 11.2 and cuDNN 8.1."
+)
+
+
+def _cpu_build(facts: Facts) -> Note | None:
+    tf = facts.tensorflow
+    if tf is None or tf.build != "cpu" or not facts.has_card or "tensorflow-directml-plugin" in facts.packages:
+        return None
+    if facts.system.os == "windows" and tf.release >= (2, 11):
+        why = "From 2.11, TensorFlow for native Windows has no GPU support."
+    elif owners := overlapping(facts):
+        why = f"{' and '.join(owner.name for owner in owners)} share one folder, and the CPU-only files came last."
+    else:
+        why = f"The installed package, {tf.package.name} {tf.version}, was built without GPU support."
+    return Note("broken", no_gpu(facts), f"{why} Installing CUDA will not help.")
+
+
+def _gpu_build(facts: Facts) -> Iterator[Fix]:
+    tf = facts.tensorflow
+    if tf is None or tf.build != "cpu":
+        return
+    if facts.system.os == "windows" and tf.release >= (2, 11):
+        yield Fix("Use WSL2, or TensorFlow 2.10", steps=_WINDOWS)
+    elif tf.package.installer == "conda":
+        command = f'%conda install -c conda-forge "tensorflow={tf.version}=cuda*"'
+        yield Fix("Install conda's CUDA build", steps="Run this, then restart the kernel.", commands=(command,))
+    elif facts.system.machine == "x86_64" or facts.system.os == "windows":
+        extra = "[and-cuda]" if facts.system.os == "linux" and tf.release >= (2, 14) else ""
+        yield reinstall(facts, f"tensorflow{extra}=={tf.version}")
+    else:
+        yield Fix("Use NVIDIA's build", steps="PyPI has no GPU build for this processor. Use NVIDIA's container.")
+
+
+def _set_in_notebook(facts: Facts) -> bool:
+    return facts.process.env.get(_VARIABLE) != facts.process.starting_env.get(_VARIABLE)
+
+
+def _hidden(facts: Facts) -> Note | None:
+    if not awaits_gpu(facts) or not facts.driver.hidden:
+        return None
+    value = facts.process.env.get(_VARIABLE, "")
+    setting = f'`{_VARIABLE}="{value}"`'
+    if value.strip() in ("", "-1") and not _scheduled(facts):
+        title = f"{tensorflow(facts)} runs on the CPU because {_VARIABLE} hides the GPU"
+        return Note("broken", title, f"{setting} hides every GPU, which is usually meant.", quiet=True)
+    valid = ", ".join(str(gpu.index) for gpu in facts.driver.gpus) or "0"
+    detail = f"{setting} selects no GPU. The valid numbers here are: {valid}, each at most once and without quotes."
+    return Note("broken", no_gpu(facts), detail)
+
+
+def _scheduled(facts: Facts) -> bool:
+    """Whether the value came from whoever hands out the GPUs."""
+    return not _set_in_notebook(facts) and any(name in facts.process.env for name in _SCHEDULERS)
+
+
+def _unhide(facts: Facts) -> Iterator[Fix]:
+    if not facts.driver.hidden:
+        return
+    when, given = before(facts, Stage.LISTED), facts.process.starting_env.get(_VARIABLE)
+    if _scheduled(facts):
+        steps = "A scheduler or container gave this process its GPUs. Ask it for one, such as with `--gres=gpu:1`."
+        yield Fix("Ask for a GPU", steps=steps)
+    elif not _set_in_notebook(facts):
+        yield Fix(f"Unset {_VARIABLE}", when, "choice", env={_VARIABLE: None})
+    else:
+        if when == "now":  # after a restart, the same line would set it again
+            yield Fix(f"Put {_VARIABLE} back as it was", when, "choice", env={_VARIABLE: given})
+        yield Fix("Correct the line that sets it", steps=f"Your own code sets `{_VARIABLE}`. Change it, and restart.")
+
+
+def _too_late(facts: Facts) -> Note | None:
+    process = facts.process
+    ready = facts.driver.init == 0 and all(library.ok for library in facts.libraries if library.needed)
+    if facts.driver.nvml and any(library.name == "nvml" and library.needed for library in facts.libraries):
+        return None
+    if not facts.libraries or not ready or is_ignored(facts) or not (process.cudart_missed or process.listed == 0):
+        return None
+    return Note("broken", f"{no_gpu(facts)} until the kernel restarts")
+
+
+RULES = (
+    Rule(
+        "restart-needed",
+        "TensorFlow needs a new process",
+        "Everything that it needs is in place now, but was not when TensorFlow looked, and it looks only once.",
+        "Restart the kernel, and make any change to libraries or `CUDA_VISIBLE_DEVICES` before importing TensorFlow.",
+        blocks=True,
+        explains=("gpu-hidden", "no-device", "driver-missing", "driver-init-failed", "cuda-library-missing"),
+        forecast=_too_late,
+    ),
+    Rule(
+        "config-after-init",
+        "Devices were configured too late",
+        "Visible devices, memory growth and thread counts are fixed by the first operation, and one has already run.",
+        "Restart the kernel, and make the `tf.config` call right after `import tensorflow`, before any tensor or model "
+        "exists. Another import can be what runs the first operation.",
+        broken="""
+            cannot be modified after {being initialized|initialization}
+            TensorFlow device ... is being mapped to multiple {CUDA|} devices
+            Collective ops must be configured at program startup
+        """,
+    ),
+    Rule(
+        "cpu-only-build",
+        "This TensorFlow was built without GPU support",
+        "`tensorflow-cpu`, and every release for native Windows from 2.11, cannot use an NVIDIA GPU. Installing CUDA "
+        "will not help.",
+        f'On Linux, uninstall it and run `pip install "tensorflow[and-cuda]"`. On Windows: {_WINDOWS}',
+        blocks=True,
+        broken="""
+            GPU support is not available on native Windows
+            TensorFlow was not compiled with CUDA
+        """,
+        symptoms="""
+            {assigned to|assign a device ... /device:GPU} ... but available devices are
+            Could not satisfy explicit device specification ... no devices matching
+            No OpKernel was registered to support Op CudnnRNN
+            {Built with CUDA|is_built_with_cuda|is_built_with_cuda()|is_cuda_build}{:|=|,|?} False
+            KeyError: cuda_version
+        """,
+        forecast=_cpu_build,
+        refine=cpu_machine,
+        remedy=_gpu_build,
+    ),
+    Rule(
+        "gpu-hidden",
+        "CUDA_VISIBLE_DEVICES hides the GPU",
+        "The variable is empty, is -1, or names no GPU that exists, so CUDA shows TensorFlow none.",
+        "Unset it, or set it to a GPU's number such as `0`, before TensorFlow lists devices. If a scheduler set it, "
+        "ask the scheduler for a GPU.",
+        link="gpu",
+        blocks=True,
+        broken="""
+            this hides all GPUs from CUDA
+            CUDA_VISIBLE_DEVICES is set to {-1|an empty string}
+            env: CUDA_VISIBLE_DEVICES={-1|NoDevFiles}
+            failed call to cuInit ... {CUDA_ERROR_INVALID_DEVICE|UNKNOWN ERROR (101)}
+        """,
+        explains=("no-device", "driver-init-failed"),
+        forecast=_hidden,
+        refine=cpu_machine,
+        remedy=_unhide,
+    ),
+)

@@ -1,0 +1,193 @@
+"""XLA compiles for the GPU at run time, and needs two files of the CUDA toolkit for it: libdevice and ptxas."""
+
+from __future__ import annotations
+
+import ntpath
+import re
+from typing import Iterator
+
+from ..model import Facts, Fix, Stage, Toolkit, numbers
+from .base import Note, Rule, Sighting, before, cuda_wheels, install, tensorflow
+
+_FLAG = re.compile(r"""--xla_gpu_cuda_data_dir=(?:"[^"]*"|'[^']*'|\S*)""")
+_USES = "Keras compiles with XLA by default, so `fit` on the GPU can fail."
+
+
+def _release(facts: Facts) -> tuple[int, ...]:
+    return facts.tensorflow.release if facts.tensorflow else ()
+
+
+def _shortfall(toolkit: Toolkit, facts: Facts) -> str:
+    """Why this ptxas cannot serve this TensorFlow and these cards."""
+    oldest = (11, 8) if _release(facts) >= (2, 13) else (11, 1) if _release(facts) >= (2, 5) else ()
+    if toolkit.version and numbers(toolkit.version) < oldest:
+        return "is older than the {}.{} that XLA needs".format(*oldest)
+    for gpu in facts.driver.visible:
+        if gpu.capability and toolkit.targets:
+            major, minor = gpu.capability
+            if not any(major * 10 <= target <= major * 10 + minor for target in toolkit.targets):
+                age = "too new" if major * 10 + minor < min(toolkit.targets) else "too old"
+                return f"is {age} to compile for your {gpu.name} (compute capability {major}.{minor})"
+    return ""
+
+
+def _point_xla(facts: Facts) -> Iterator[Fix]:
+    """One fix serves libdevice and ptxas, because one flag names the folder of both."""
+    xla, env = facts.xla, facts.process.env
+    if xla is None or (xla.libdevice and xla.ptxas and not _shortfall(xla.ptxas, facts)):
+        return
+    good = [spare for spare in xla.spares if spare.ptxas and not _shortfall(spare, facts)]
+    roots = [spare for spare in (good if xla.libdevice else [*good, *xla.spares]) if spare.libdevice]
+    flags = env.get("XLA_FLAGS", "")
+    # PATH is read at every compile; the flag only once, at the first.
+    on_path = good and xla.libdevice and not (xla.ptxas and _FLAG.search(flags))
+    if on_path and (_release(facts) >= (2, 16) or xla.ptxas is None):
+        separator = ";" if facts.system.os == "windows" else ":"
+        path = separator.join(filter(None, [ntpath.dirname(good[0].ptxas or ""), env.get("PATH")]))
+        when = "now" if _release(facts) >= (2, 16) else before(facts, Stage.RUNNING)
+        yield Fix(f"Put ptxas {good[0].version} first on PATH", when, env={"PATH": path})
+    elif roots:
+        root = f'"{roots[0].root}"' if " " in roots[0].root else roots[0].root
+        value = f"{_FLAG.sub('', flags).strip()} --xla_gpu_cuda_data_dir={root}".strip()
+        yield Fix("Point XLA at the right CUDA folder", before(facts, Stage.RUNNING), env={"XLA_FLAGS": value})
+    elif wheels := cuda_wheels(facts, "nvcc"):
+        too_old = xla.ptxas is not None and "too old" in _shortfall(xla.ptxas, facts)
+        if not too_old:  # the wheel that this TensorFlow asks for is what falls short
+            yield install(facts, "Install NVIDIA's nvcc wheel", wheels, Stage.RUNNING)
+        elif any(gpu.capability and gpu.capability >= (10, 0) for gpu in facts.driver.visible) and "cu12" in wheels[0]:
+            yield install(facts, "Install a newer ptxas", ["nvidia-cuda-nvcc-cu12>=12.8"], Stage.RUNNING)
+
+
+def _optional(facts: Facts) -> bool:
+    return _release(facts) < (2, 11)  # until then, Keras did not use XLA unless asked to
+
+
+def _no_libdevice(facts: Facts) -> Note | None:
+    if facts.xla is None or facts.xla.libdevice:
+        return None
+    spare = next((spare.libdevice for spare in facts.xla.spares if spare.libdevice), None)
+    where = f"It is installed (`{spare}`), but XLA does not look there." if spare else "It is not installed."
+    detail = f"XLA needs `libdevice.10.bc` to compile maths functions. {where} {_USES * (not _optional(facts))}"
+    return Note("degraded", f"{tensorflow(facts)} will not find libdevice", detail.strip(), quiet=_optional(facts))
+
+
+def _no_ptxas(facts: Facts) -> Note | None:
+    if facts.xla is None or facts.xla.ptxas:
+        return None
+    spare = next((spare.ptxas for spare in facts.xla.spares if spare.ptxas), None)
+    where = f"It is installed (`{spare}`), but XLA does not look there." if spare else "It is not installed."
+    effect = "A function compiled with XLA then kills the kernel." if _optional(facts) else _USES
+    detail = f"XLA needs NVIDIA's assembler, `ptxas`. {where} {effect}"
+    return Note("degraded", f"{tensorflow(facts)} will not find ptxas", detail, quiet=_optional(facts))
+
+
+def _wrong_ptxas(facts: Facts) -> Note | None:
+    ptxas = facts.xla and facts.xla.ptxas
+    if not ptxas or not (shortfall := _shortfall(ptxas, facts)):
+        return None
+    detail = f"It takes `{ptxas.ptxas}`, version {ptxas.version}, which {shortfall}. {_USES * (not _optional(facts))}"
+    return Note("degraded", f"{tensorflow(facts)} will use the wrong ptxas", detail.strip(), quiet=_optional(facts))
+
+
+def _flag_name(seen: Sighting, _: Facts | None) -> Note | None:
+    found = re.search(r"in ((?:TF_)?XLA_FLAGS): (\S{1,80})", seen.text)
+    return Note(title=f"{found[1]} holds a flag that XLA does not know: {found[2]}") if found else None
+
+
+RULES = (
+    Rule(
+        "xla-flag-unknown",
+        "XLA was given a flag that it does not know",
+        "XLA ends the process when `XLA_FLAGS` or `TF_XLA_FLAGS` holds anything but its own flags. Flags come and go "
+        "between releases, and a path with a space counts as two words unless it is quoted.",
+        "Remove the flag from the variable, wherever it is set (a cell, the kernel's settings or your shell), and "
+        "restart the kernel.",
+        link="xla",
+        broken="""
+            Unknown {flag|flags} in {XLA_FLAGS|TF_XLA_FLAGS}
+            Couldn't interpret value ... for flag {xla|tf_xla}
+            Flag parsing failed in {XLA_FLAGS|TF_XLA_FLAGS}
+            as specified by environment variable {XLA_FLAGS|TF_XLA_FLAGS}
+        """,
+        refine=_flag_name,
+    ),
+    Rule(
+        "libdevice-missing",
+        "XLA cannot find libdevice",
+        "XLA needs `libdevice.10.bc`, a file of the CUDA toolkit, to compile maths functions for the GPU. The GPU "
+        "itself is fine, but Keras's optimisers and compiled functions fail. Setting `CUDA_DIR` does nothing.",
+        "Install the nvcc wheel for your CUDA (`nvidia-cuda-nvcc-cu12`, or `-cu11` up to TensorFlow 2.14). Before the "
+        "first operation, set `XLA_FLAGS=--xla_gpu_cuda_data_dir=FOLDER`, where FOLDER contains `nvvm/libdevice`. "
+        "`%tfcheck fix` finds the folder for you.",
+        link="xla",
+        broken="""
+            libdevice {not found at|is required by this HLO module}
+            libdevice.10.bc ... not found
+            Can't find libdevice directory ... Generating device code failed
+        """,
+        degraded="""
+            Can't find {libdevice directory|directory containing CUDA libdevice}
+            ^Searched for CUDA in the following directories
+            ^You can choose the search directory by setting xla_gpu_cuda_data_dir
+        """,
+        symptoms="{JIT compilation failed|Generating device code failed}",
+        more=r"  \S{0,999}\s?$",
+        forecast=_no_libdevice,
+        remedy=_point_xla,
+        burns=True,
+    ),
+    Rule(
+        "ptxas-too-old",
+        "The ptxas that XLA found does not fit",
+        "XLA takes the first `ptxas` that it finds, and a system toolkit comes before the wheel. This one is too old "
+        "for XLA or the card, or so new that it has dropped the card. Compiles fail, are slow, or give wrong code.",
+        "Install the nvcc wheel for your CUDA (`pip install -U nvidia-cuda-nvcc-cu12`) and put its `bin` folder first "
+        "on `PATH`. `%tfcheck fix` does that for you.",
+        link="xla",
+        broken="""
+            XLA requires ptxas version
+            {ptxas too old|ptxas is too old}
+            Unsupported .version ... current version is
+            is not defined for option gpu-name
+            ptxas ... has a bug that we think can affect XLA
+        """,
+        degraded="""
+            You are using ptxas ... which is older than
+            ptxas does not support CC
+            ptxas too old. Falling back to the driver
+            ^You {may|do} not need to update to CUDA
+        """,
+        explains=("ptxas-missing", "libdevice-missing"),
+        forecast=_wrong_ptxas,
+        remedy=_point_xla,
+    ),
+    Rule(
+        "ptxas-missing",
+        "TensorFlow cannot find ptxas",
+        "`ptxas` (`ptxas.exe`) is NVIDIA's assembler, a part of the CUDA toolkit that conda's `cudatoolkit` lacks. "
+        "Without it, TensorFlow lets the driver compile, which is slower to start and gives the same results; but a "
+        "function compiled with XLA fails, and up to 2.15 it kills the process.",
+        "Put the `bin` folder of the CUDA toolkit that your TensorFlow was built for on `PATH`, or install ptxas "
+        "alone: `pip install nvidia-cuda-nvcc-cu12` (`-cu11` up to TensorFlow 2.14), then `%tfcheck fix`.",
+        link="xla",
+        broken="""
+            ptxas returned an error during compilation ... Failed to launch ptxas
+            No PTX compilation provider is available
+            Couldn't find a suitable version of {ptxas|nvlink}
+            Can't find ptxas binary ... {aborting|XLA}
+            Failed to launch ptxas ... [Op:
+        """,
+        degraded="""
+            Failed to launch ptxas
+            Couldn't {invoke ... ptxas|get ptxas version|get ptxas/nvlink version}
+            Invoking {ptxas|GPU asm compilation} {not supported on Windows|is supported on Cuda non-Windows}
+            Can't find ptxas binary
+            ptxas {not found|.exe not found}
+            Not found: ./bin/ptxas
+        """,
+        more=r"Relying on driver to perform|Modify \$PATH to customize|This message will be only logged once",
+        explains=("libdevice-missing",),
+        forecast=_no_ptxas,
+        remedy=_point_xla,
+    ),
+)
