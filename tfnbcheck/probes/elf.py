@@ -1,0 +1,62 @@
+"""The dynamic section of a shared library, read without loading it."""
+
+from __future__ import annotations
+
+import mmap
+import os
+import struct
+from functools import lru_cache
+from typing import NamedTuple
+
+from . import files
+
+_LOAD, _DYNAMIC = 1, 2
+_NEEDED, _STRTAB, _SONAME, _RPATH, _RUNPATH = 1, 5, 14, 15, 29
+
+
+class Elf(NamedTuple):
+    machine: tuple[int, int]  # word size and processor
+    soname: str = ""
+    needed: tuple[str, ...] = ()
+    rpath: tuple[str, ...] = ()
+    runpath: tuple[str, ...] = ()
+
+
+def read(path: str) -> Elf | None:
+    """None if the file is not a sound ELF file."""
+    return _read(path, files.modified(path))
+
+
+@lru_cache(maxsize=256)
+def _read(path: str, _modified: int) -> Elf | None:
+    try:
+        with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            return _parse(data, os.path.dirname(path))
+    except (OSError, ValueError, OverflowError, struct.error, StopIteration):
+        return None
+
+
+def _parse(data: mmap.mmap, origin: str) -> Elf | None:
+    if data[:4] != b"\x7fELF":
+        return None
+    machine = (data[4], struct.unpack_from("<H", data, 18)[0])
+    if data[4:6] != b"\x02\x01":  # TensorFlow exists only for 64-bit little-endian machines
+        return Elf(machine)
+    table, size, count = struct.unpack_from("<Q14xHH", data, 32)
+    segments = [struct.unpack_from("<I4xQQ8xQ", data, table + n * size) for n in range(count)]
+    start, length = next((offset, length) for kind, offset, _, length in segments if kind == _DYNAMIC)
+    entries = list(struct.iter_unpack("<qQ", data[start : start + length // 16 * 16]))
+    address = next(value for tag, value in entries if tag == _STRTAB)
+    strings = next(
+        address - at + offset for kind, offset, at, n in segments if kind == _LOAD and at <= address < at + n
+    )
+
+    def values(wanted: int) -> list[str]:
+        starts = [strings + value for tag, value in entries if tag == wanted]
+        return [os.fsdecode(data[first : data.find(b"\0", first)]) for first in starts]
+
+    def folders(tag: int) -> tuple[str, ...]:
+        unique = dict.fromkeys(folder for value in values(tag) for folder in value.split(":"))
+        return tuple(folder.replace("${ORIGIN}", "$ORIGIN").replace("$ORIGIN", origin) for folder in unique)
+
+    return Elf(machine, "".join(values(_SONAME)), tuple(values(_NEEDED)), folders(_RPATH), folders(_RUNPATH))

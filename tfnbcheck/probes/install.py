@@ -1,0 +1,71 @@
+"""Which TensorFlow would be imported, and what it was built for, from its files alone."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from typing import Mapping
+
+from ..model import Install, Package
+from . import files
+from .loader import LOADER
+
+_NAMES = ("cudart", "cublasLt", "cublas", "cufft", "curand", "cusparse", "cusolver", "cudnn", "cupti")
+_DISTRIBUTION = re.compile(r"(?:tensorflow|tf-nightly)(?:-(?:cpu|gpu|intel|macos|rocm|aarch64|cpu-aws))?$")
+
+
+def locate() -> str | None:
+    imported = getattr(sys.modules.get("tensorflow"), "__dict__", {}).get("__file__")
+    folders = [os.path.dirname(imported)] if imported else [os.path.join(entry, "tensorflow") for entry in sys.path]
+    return next((os.path.abspath(one) for one in folders if os.path.isfile(os.path.join(one, "__init__.py"))), None)
+
+
+def read(packages: Mapping[str, Package]) -> Install | None:
+    path = locate()
+    if path is None:
+        return None
+    header = files.read(path, "include/external/local_config_cuda/cuda/cuda/cuda_config.h")
+    config = dict(re.findall(r'(?m)^#define TF_(\w+?)(?:_VERSION)? "?([^"\n]*)', header))
+    info = files.read(path, "python/platform/build_info.py")
+    if re.search(r"is_rocm_build\W{1,6}True", info):
+        return Install(path, _owner(path, packages, "rocm"), "rocm")
+    if not config.get("CUDA") and not re.search(r"is_cuda_build\W{1,6}True", info):
+        return Install(path, _owner(path, packages, "cpu"), "cpu")
+    # Before 2.3 one version names most files, and until 2.13 CUPTI goes by the toolkit's.
+    suffixes = {name: config.get(name.upper(), config.get("CUDA_LIB")) for name in _NAMES}
+    suffixes.update(
+        cublasLt=config.get("CUBLAS"),
+        cudart=config.get("CUDART", config.get("CUDA")),
+        cupti=config.get("CUPTI", config.get("CUDA")),
+    )
+    cuda = re.search(r"cuda_version\W{1,6}(\d+\.[\d.]+)", info)
+    cudnn = files.read(path, "include/third_party/gpus/cudnn/include/cudnn_version.h")
+    targets = re.findall(r"(?:sm|compute)_(\d+)", info) or re.findall(
+        r"\d\d+", config.get("CUDA_COMPUTE_CAPABILITIES", "")
+    )
+    return Install(
+        path,
+        _owner(path, packages, "cuda"),
+        "cuda",
+        cuda[1] if cuda else LOADER.version(config.get("CUDA", "")),
+        ".".join(re.findall(r"#define CUDNN_(?:MAJOR|MINOR) (\d+)", cudnn)) or LOADER.version(config.get("CUDNN", "")),
+        tuple(divmod(int(target), 10) for target in targets),
+        {name: LOADER.file(name, suffix) for name, suffix in suffixes.items() if suffix},
+    )
+
+
+def _owner(path: str, packages: Mapping[str, Package], build: str) -> Package:
+    """The distribution whose files these are. With several in one folder, the files themselves say which came last."""
+    owners = [package for name, package in packages.items() if _DISTRIBUTION.match(name)]
+    if len(owners) > 1:
+        setup = files.read(path, "tools/pip_package/setup.py")
+        version = re.search(r"(?m)^_VERSION = '([\d.]+)", setup)
+        owners.sort(
+            key=lambda package: (
+                not (version and package.version.startswith(version[1])),
+                not any(line.startswith("numpy") for line in package.requires),  # a shim for another distribution
+                package.name.endswith("-cpu") != (build == "cpu"),
+            )
+        )
+    return owners[0] if owners else Package("tensorflow", "")

@@ -1,0 +1,39 @@
+"""The operating system and the hardware, as far as they show without a driver."""
+
+from __future__ import annotations
+
+import os
+import platform
+import re
+import sys
+
+from ..model import System
+from . import files
+
+
+def read() -> System:
+    machine = {"amd64": "x86_64"}.get(platform.machine().lower(), platform.machine().lower())
+    if sys.platform == "darwin":
+        return System("macos", f"macOS {platform.mac_ver()[0]}", machine=machine)
+    if sys.platform == "win32":
+        return System("windows", f"Windows {platform.version()}", machine=machine)
+    release = dict(re.findall(r'(?m)^(\w+)="?([^"\n]*)', files.read("/etc/os-release")))
+    flags = re.search(r"(?m)^flags\s*:(.*)", files.read("/proc/cpuinfo", limit=8192))
+    wsl = "microsoft" in platform.release().lower()
+    markers = ("/.dockerenv", "/run/.containerenv", "/.singularity.d")
+    return System(
+        "linux",
+        release.get("PRETTY_NAME", "Linux") + (" on WSL" if wsl else ""),
+        f"{release.get('ID', '')} {release.get('ID_LIKE', '')}",
+        machine,
+        avx="avx" in flags[1].split() if flags and machine == "x86_64" else None,
+        wsl=wsl,
+        container=any(map(os.path.exists, markers)) or "KUBERNETES_SERVICE_HOST" in os.environ,
+        # WSL shows no real PCI devices, but passes in the Windows driver's files if there is an NVIDIA card.
+        cards=int(os.path.exists("/usr/lib/wsl/lib/libcuda.so.1")) if wsl else _cards("/sys/bus/pci/devices"),
+    )
+
+
+def _cards(bus: str) -> int:
+    devices = [device for device in files.children(bus) if files.read(device, "vendor").startswith("0x10de")]
+    return sum(files.read(device, "class").startswith("0x03") for device in devices)
