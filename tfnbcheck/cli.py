@@ -1,0 +1,146 @@
+"""The command line. Exit status: 1 if any verdict is broken, 2 for wrong usage or an unreadable input, else 0."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import json
+import sys
+from typing import TYPE_CHECKING, Sequence
+
+from . import __version__
+
+if TYPE_CHECKING:
+    from .model import Report
+
+
+def _print(report: Report, as_json: bool) -> int:
+    if as_json:
+        print(json.dumps(report.to_dict()))
+    else:
+        from .views import text
+
+        print(text.report(report, shell=True))
+    return int(report.verdict == "broken")
+
+
+def _check(arguments: argparse.Namespace) -> int:
+    from .session import SESSION
+
+    return _print(SESSION.check(), arguments.json)
+
+
+def _explain(arguments: argparse.Namespace) -> int:
+    from .diagnose import explain
+    from .logs.files import UnreadableError, read_file
+
+    status = 0
+    for name in arguments.files:
+        if len(arguments.files) > 1 and not arguments.json:
+            print(f"\n==> {name} <==")
+        try:
+            status = max(status, _print(explain(read_file(name)), arguments.json))
+        except UnreadableError as error:
+            message = f"{'standard input' if name == '-' else name} {error}"
+            print(f"tfnbcheck: {message}", file=sys.stderr)
+            if arguments.json and len(arguments.files) > 1:  # so that each line still answers the input in its place
+                print(json.dumps({"schema": 1, "verdict": None, "gpu_usable": None, "findings": [], "error": message}))
+            status = 2
+    return status
+
+
+def _verify(arguments: argparse.Namespace) -> int:
+    from .fixes.verify import verify
+    from .session import SESSION
+    from .views import text
+
+    result = verify(SESSION, arguments.timeout)
+    print(text.verification(result, shell=True))
+    return int(result.report.verdict == "broken")
+
+
+def _report(_: argparse.Namespace) -> int:
+    from .session import SESSION
+    from .views import markdown
+
+    report = SESSION.check()
+    print(markdown.report(report), end="")
+    return int(report.verdict == "broken")
+
+
+def _env(arguments: argparse.Namespace) -> int:
+    from .fixes import memory, plan, shell
+    from .session import SESSION
+    from .views import text
+
+    outcomes = [*plan.replay(SESSION, memory.read().causes), *plan.fix(SESSION)]
+    for line in shell.lines(SESSION, arguments.shell):
+        print(line)
+    if unfixed := [outcome for outcome in outcomes if outcome.status not in ("fixed", "nothing")]:
+        print(text.outcomes(unfixed), file=sys.stderr)
+    return int(SESSION.report().verdict == "broken")
+
+
+def _enable(_: argparse.Namespace) -> int:
+    from .fixes import memory
+
+    memory.remember(memory.ENABLED)
+    print(f"tfnbcheck will load in every new kernel of {sys.prefix}")
+    return 0
+
+
+def _disable(_: argparse.Namespace) -> int:
+    from .fixes import memory
+
+    memory.forget(memory.ENABLED)
+    print(f"tfnbcheck will not load by itself in kernels of {sys.prefix}")
+    return 0
+
+
+def _undo(_: argparse.Namespace) -> int:
+    from .fixes import plan
+    from .session import SESSION
+    from .views import text
+
+    print(text.outcomes(plan.undo(SESSION)))
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("tfnbcheck", description="Find out why TensorFlow is not using your GPU.")
+    parser.add_argument("--version", action="version", version=f"tfnbcheck {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND", dest="command")
+    sub = {}
+    for run, words in (
+        (_check, "say whether TensorFlow will get the GPU here, without importing it"),
+        (_explain, "name the root cause in saved logs or notebooks"),
+        (_verify, "run real computations on the GPU and compare them with the CPU"),
+        (_report, "print a redacted Markdown report for a bug tracker"),
+        (_env, 'print shell lines that give a script the fixes: eval "$(tfnbcheck env)"'),
+        (_enable, "load tfnbcheck in every kernel of this environment"),
+        (_disable, "stop loading it in every kernel"),
+        (_undo, "forget this environment's remembered fixes"),
+    ):
+        sub[run] = commands.add_parser(run.__name__[1:], help=words, description=words)
+        sub[run].set_defaults(run=run)
+    for run in (_check, _explain):
+        sub[run].add_argument("--json", action="store_true", help="print one line of JSON for each report")
+    sub[_explain].add_argument("files", nargs="+", metavar="FILE", help="a log or a notebook; - is standard input")
+    sub[_verify].add_argument("--timeout", type=float, default=180, metavar="SECONDS", help="default: %(default)s")
+    default = "powershell" if sys.platform == "win32" else "sh"
+    sub[_env].add_argument("--shell", choices=("sh", "fish", "powershell", "cmd"), default=default)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a legacy code page has no ✔
+    try:
+        return int(arguments.run(arguments))
+    except BrokenPipeError:
+        sys.stdout = io.StringIO()  # or Python complains again as it exits
+        return 0
+    except OSError as error:
+        print(f"tfnbcheck: {error}", file=sys.stderr)
+        return 2

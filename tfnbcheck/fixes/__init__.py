@@ -1,0 +1,1 @@
+"""The only code that changes anything: apply, re-check, undo, remember, install."""

@@ -1,0 +1,189 @@
+"""Static HTML, which survives saving and export. All text goes through `escape`, which also redacts it."""
+
+from __future__ import annotations
+
+import html
+import re
+from functools import lru_cache
+from pathlib import Path
+from typing import Iterable, Sequence
+
+from ..model import Crash, Facts, Finding, Fix, Gpu, Outcome, Report, Verification
+from . import summary, text
+from .redact import redact
+
+_NO_MATHS = "tex2jax_ignore mathjax_ignore"  # or MathJax reads `$PATH ... $HOME` as a formula
+_COPY = "navigator.clipboard.writeText(this.previousElementSibling.textContent).then(()=>{this.textContent='Copied'})"
+
+
+@lru_cache(maxsize=None)
+def _style(name: str) -> str:
+    css = Path(__file__).with_name(f"{name}.css").read_text(encoding="utf-8")
+    return "<style>{}</style>".format(" ".join(re.sub(r"/\*.*?\*/", "", css).split()))
+
+
+def page(body: str, *styles: str) -> str:
+    return f'<div class="tfnb {_NO_MATHS}">{"".join(map(_style, styles))}{body}</div>'
+
+
+def escape(words: str) -> str:
+    return html.escape(redact(words))
+
+
+def prose(words: str) -> str:
+    return re.sub(r"`([^`]*)`", r"<code>\1</code>", escape(words)).replace("\n", "<br>")
+
+
+def pre(lines: Iterable[str]) -> str:
+    return '<pre tabindex="0">{}</pre>'.format(escape("\n".join(lines)))
+
+
+def copyable(content: str, label: str = "Copy", hidden: bool = False) -> str:
+    return f'<pre{" hidden" * hidden}>{escape(content)}</pre><button type="button" onclick="{_COPY}">{label}</button>'
+
+
+def details(title: str, body: str) -> str:
+    return f"<details><summary>{escape(title)}</summary>{body}</details>"
+
+
+def table(header: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> str:
+    head = "".join(f'<th scope="col">{name}</th>' for name in header)
+    body = "".join("<tr>{}</tr>".format("".join(f"<td>{escape(cell)}</td>" for cell in row)) for row in rows)
+    return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+
+
+def _mark(state: str) -> str:
+    return f'<span class="tfnb-mark" role="img" aria-label="{summary.WORDS[state]}">{summary.MARKS[state]}</span>'
+
+
+def line(state: str, words: str) -> str:
+    return f'<div class="tfnb-{state}">{_mark(state)}{prose(words)}</div>'
+
+
+def _card(state: str, title: str, body: str) -> str:
+    heading = f'<div class="tfnb-title">{_mark(state)}{escape(title)}</div>'
+    return f'<div class="tfnb-card tfnb-{state}" role="group" aria-label="{escape(title)}">{heading}{body}</div>'
+
+
+def _steps(fix: Fix) -> str:
+    commands = copyable("\n".join(fix.commands)) if fix.commands else ""
+    return f"<div><b>{escape(fix.title)}:</b> {prose(fix.steps)}{commands}</div>"
+
+
+def _explanation(found: Finding) -> str:
+    parts = [f"<div>{prose(found.detail)}</div>"]
+    manual = "".join(_steps(fix) for fix in found.fixes if fix.when == "manual")
+    if fix := found.automatic:
+        late = " It is too late for this kernel, so restart it afterwards." if fix.when == "restart" else ""
+        parts.append(f"<div><b>Fix:</b> {prose(f'{fix.title}, with `{summary.command(found)}`.{late}')}</div>")
+        parts.append(details("What this changes", prose("\n".join(summary.changes(fix)))))
+        manual = details("By hand", manual)
+    where = f"Cell {', '.join(map(str, found.cells))}: " if found.cells else ""
+    evidence = details(f"{where}Evidence ({found.id})", pre(found.evidence)) if found.evidence else ""
+    return "".join([*parts, manual, evidence])
+
+
+def finding(found: Finding) -> str:
+    return _card("off" if found.quiet else found.severity, found.title, _explanation(found))
+
+
+def fold(findings: list[Finding]) -> str:
+    """Styled in place: a style sheet in every cell would add up."""
+    rows = "".join(
+        f"<div><b>{found.count:,} × {escape(found.title)}.</b> {prose(found.detail)}"
+        f'<pre style="white-space:pre-wrap;margin:0 0 6px 1em">{escape("".join(found.evidence[-1:])[:300])}</pre></div>'
+        for found in findings
+    )
+    title = f'<summary style="cursor:pointer;display:list-item">{escape(summary.fold_title(findings))}</summary>'
+    style = "color:var(--jp-ui-font-color2,#777);font-size:12px"
+    return f'<details class="{_NO_MATHS}" style="{style}">{title}{rows}</details>'
+
+
+def _chain(report: Report, facts: Facts) -> str:
+    links = "".join(
+        f'<div role="listitem" class="tfnb-link tfnb-{link.state}">{_mark(link.state)}<b>{link.label}</b>'
+        f'<div class="tfnb-dim">{escape(link.text)}</div></div>'
+        for link in summary.chain(report, facts)
+    )
+    return f'<div class="tfnb-chain" role="list" aria-label="From the GPU to TensorFlow">{links}</div>'
+
+
+def overview(report: Report) -> str:
+    """The verdict, the chain and the findings."""
+    state, title = summary.headline(report)
+    cards = [finding(found) for found in report.problems]
+    heading = f'<div class="tfnb-title tfnb-{state}">{_mark(state)}{escape(title)}</div>'
+    if report.facts:
+        heading += _chain(report, report.facts)
+    elif cards:
+        heading = ""
+    if report.unexplained and report.verdict != "broken":
+        cards.append(_card("unexplained", "Errors that no rule knows", pre(report.unexplained)))
+    harmless = [found for found in report.findings if found.severity == "harmless" and found.count]
+    return "".join([heading, *cards, fold(harmless) if harmless else ""])
+
+
+def libraries(facts: Facts) -> str:
+    rows = summary.library_rows(facts)
+    return table(("Wanted", "State", "Version", "From"), rows) if rows else "<div>No CUDA library is needed here.</div>"
+
+
+def variables(facts: Facts) -> str:
+    rows = summary.variable_rows(facts)
+    return table(("Name", "Value", "Note"), rows) if rows else "<div>No variable that bears on the GPU is set.</div>"
+
+
+def _history(samples: Sequence[Gpu], length: int) -> str:
+    """Memory as an area and load as a line, newest at the right."""
+
+    def points(values: list[float]) -> str:
+        return " ".join(f"{length - len(values) + n},{100 - value:.0f}" for n, value in enumerate(values))
+
+    memory = [100 * (gpu.memory_used or 0) / gpu.memory_total for gpu in samples if gpu.memory_total]
+    area = f"{length - len(memory)},100 {points(memory)} {length - 1},100"
+    load = points([gpu.load for gpu in samples if gpu.load is not None])
+    label = "Recent memory (area) and load (line)"
+    return (
+        f'<svg viewBox="0 0 {length - 1} 100" preserveAspectRatio="none" role="img" aria-label="{label}">'
+        f'<title>{label}</title><polygon points="{area}"/><polyline points="{load}"/></svg>'
+    )
+
+
+def meters(history: Sequence[tuple[Gpu, ...]], length: int = 0) -> str:
+    """With a `length`, this is for a live widget, and has the history and the names of other processes."""
+    boxes = []
+    for gpu in history[-1] if history else ():
+        body = f"<b>{gpu.index} · {escape(gpu.name)}</b>"
+        if length:
+            body += _history([one for sample in history for one in sample if one.index == gpu.index], length)
+        body += f"<div>{escape(' · '.join(summary.gpu_figures(gpu)))}</div>"
+        for holder in gpu.holders if length else ():
+            who = "This kernel" if holder.own else f"{holder.name or 'Another process'} ({holder.pid})"
+            body += f'<div class="tfnb-dim">{escape(who)}: {summary.gibibytes(holder.memory)} GiB</div>'
+        boxes.append(f'<div class="tfnb-gpu">{body}</div>')
+    return f'<div class="tfnb-gpus">{"".join(boxes)}</div>'
+
+
+def outcomes(results: Iterable[Outcome]) -> str:
+    parts = []
+    for outcome in results:
+        state, title = text.outcome_title(outcome)
+        parts.append(line(state, ". ".join(filter(None, [title, outcome.message]))))
+        if outcome.fix and outcome.fix.when == "manual":
+            parts.append(_steps(outcome.fix))
+        elif outcome.fix and outcome.status == "planned" and not outcome.fix.install:
+            parts.append("<div>{}</div>".format(prose("\n".join(summary.changes(outcome.fix)))))
+    return "".join(parts)
+
+
+def verification(result: Verification) -> str:
+    card = _card(*text.verification_title(result), table(("Check", "Result", "Detail"), text.step_rows(result)))
+    return card + "".join(finding(found) for found in result.report.problems if not found.quiet)
+
+
+def crash(record: Crash) -> str:
+    body = f"<div>That cell began with <code>{escape(record.first_line)}</code></div>" if record.first_line else ""
+    for found in record.report.problems[:1]:
+        body += f"<div><b>{escape(found.title)}</b></div>{_explanation(found)}"
+    last = f'<div class="tfnb-dim">Its last native lines:</div>{pre(record.last_lines)}' if record.last_lines else ""
+    return _card("broken", text.crash_title(record), body + last)
