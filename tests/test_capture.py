@@ -1,0 +1,212 @@
+"""Every line is shown, folded or counted: a test for each trap of a kernel's native output."""
+
+import re
+import stat
+import subprocess
+import sys
+import time
+
+import pytest
+from environments import clean_env
+
+HARMLESS = "2031-05-06 07:08:09.101112: W tensorflow/compiler/tf2tensorrt/utils/py_utils.cc:38] TF-TRT Warning: Could not find TensorRT\n"
+PROBLEM = "E0000 00:00:1900000000.000001      42 cuda_dnn.cc:522] Loaded runtime CuDNN library: 9.2.0 but source was compiled with: 9.10.0.\n"
+SYMPTOM = "W0000 00:00:1900000000.000002      42 op_kernel.cc:1] OP_REQUIRES failed at xla_ops.cc:1 : FAILED_PRECONDITION: DNN library initialization failed.\n"
+UNKNOWN = "W0000 00:00:1900000000.000003      42 new_thing.cc:7] A warning from next year's release\n"
+
+
+def test_harmless_records_fold_into_one_line_and_the_rest_passes_in_order(kernel):
+    cell = kernel.run(f"say({HARMLESS + 'one' + chr(10) + HARMLESS + UNKNOWN + 'two' + chr(10)!r}); say({HARMLESS!r})")
+    assert cell.stderr == f"one\n{UNKNOWN}two\n"
+    assert cell.shown == "▸ 3 harmless TensorFlow messages"
+    assert "3 × TensorRT not installed" in cell.html
+    assert kernel.run(f"say({HARMLESS!r})").shown == "▸ 1 harmless TensorFlow message"
+    assert kernel.run("%tfcheck log").stdout.count("TF-TRT") == 4
+    assert kernel.run("pass").outputs == []
+
+
+def test_a_cascade_is_one_card_and_is_not_repeated(kernel):
+    cell = kernel.run(f"say({PROBLEM + SYMPTOM!r})")
+    assert cell.stderr == ""
+    assert len(cell.displays) == 1
+    assert "TensorFlow needs cuDNN 9.10.0, and got 9.2.0" in cell.shown
+    assert "DNN library initialization failed" in cell.html
+    assert kernel.run(f"say({PROBLEM!r})").shown == "▸ 1 message about: TensorFlow needs cuDNN 9.10.0, and got 9.2.0"
+
+
+def test_a_symptoms_card_gives_way_to_its_cause(kernel):
+    symptom = "W0000 00:00:1.5 4 op_kernel.cc:1] UNKNOWN: Failed to get convolution algorithm.\n"
+    cell = kernel.run(f"say({symptom!r}); time.sleep(1); say({PROBLEM!r})")
+    assert cell.shown.count("✖") == 1
+    assert "[cudnn-version-mismatch]" in cell.shown
+
+
+def test_a_card_is_shown_again_when_its_cell_is_run_again(kernel):
+    for _ in range(2):
+        cell = kernel.run(f"say({PROBLEM!r})", cell_id="c1")
+        assert "[cudnn-version-mismatch]" in cell.shown
+
+
+def test_exceptions_are_diagnosed_and_ordinary_ones_get_no_card(kernel):
+    assert kernel.run("1 / 0").shown == ""
+    assert kernel.run("raise AttributeError(\"module 'numpy' has no attribute 'float'\")").shown == ""
+    assert "[protobuf-incompatible]" in kernel.run("raise TypeError('Descriptors cannot be created directly.')").shown
+
+
+def test_python_side_messages_are_diagnosed_and_still_shown(kernel):
+    cell = kernel.run("import warnings; warnings.warn('file system plugins are not loaded: libtensorflow_io.so')")
+    assert "UserWarning" in cell.stderr
+    assert "[plugin-abi-mismatch]" in cell.shown
+    cell = kernel.run("import logging; logging.getLogger('tensorflow').error('Failed to launch ptxas')")
+    assert "Failed to launch ptxas" in cell.stderr
+    assert "[ptxas-missing]" in cell.shown
+
+
+def test_native_lines_come_before_the_traceback_and_a_last_line_needs_no_newline(kernel):
+    assert [one["type"] for one in kernel.run("say('before\\n'); 1 / 0").outputs] == ["stream", "error"]
+    assert kernel.run("say('no newline')").stderr == "no newline"
+
+
+def test_a_progress_bar_passes_promptly_and_a_record_inside_it_is_folded(kernel):
+    cell = kernel.send(f"say('\\r 10%'); time.sleep(2); say('\\r 20%' + {HARMLESS!r} + '\\r100%\\n')")
+    kernel.wait(lambda: cell.stderr, 1.5)
+    assert cell.stderr == "\r 10%"
+    kernel.wait(lambda: cell.done)
+    assert cell.stderr == "\r 10%\r 20%\r100%\n"
+    assert cell.shown == "▸ 1 harmless TensorFlow message"
+
+
+def test_logging_that_was_turned_up_on_purpose_is_not_folded(kernel):
+    assert kernel.run(f"os.environ['TF_CPP_MAX_VLOG_LEVEL'] = '1'; say({HARMLESS!r})").stderr == HARMLESS
+
+
+def test_a_truncating_subprocess_is_survived_and_owned_up_to(kernel):
+    kernel.run("say('a long first line, so that the offset is past what comes next\\n')")
+    cell = kernel.run("os.system('echo after >/dev/stderr'); time.sleep(0.3); say('later\\n')")
+    assert re.fullmatch(r"after\ntfnbcheck: a subprocess reopened stderr.*\nlater\n", cell.stderr)
+
+
+def test_the_spool_is_private_stays_small_and_goes_with_the_kernel(kernel, tmp_path):
+    kernel.run(f"for _ in range(60): say({HARMLESS!r} * 8000)")
+    (spool,) = tmp_path.glob("tmpdir/tfnbcheck-*/*.spool")
+    assert stat.S_IMODE(spool.stat().st_mode) == 0o600
+    assert stat.S_IMODE(spool.parent.stat().st_mode) == 0o700
+    assert spool.stat().st_blocks * 512 < 20 << 20
+    log = kernel.run("%tfcheck log").stdout.splitlines()
+    assert int(re.match(r"\[([\d,]+) earlier lines dropped", log[0])[1].replace(",", "")) + len(log) - 1 == 480_000
+    kernel.restart()
+    assert list(spool.parent.iterdir()) == []
+
+
+def test_the_server_log_still_gets_every_line_once(kernel):
+    kernel.run(f"say({HARMLESS + UNKNOWN!r})")
+    assert kernel.server_log.read_text().count(HARMLESS + UNKNOWN) == 1
+
+
+def test_subprocesses_and_forked_children_are_captured(kernel):
+    cell = kernel.run(
+        "import multiprocessing, subprocess\n"
+        "subprocess.run('echo child >&2', shell=True)\n"
+        f"def work(): say({HARMLESS!r} + 'forked\\n'); sys.stderr.flush()\n"
+        "worker = multiprocessing.get_context('fork').Process(target=work); worker.start(); worker.join()"
+    )
+    assert [line for line in cell.stderr.splitlines() if line in ("child", "forked")] == ["child", "forked"]
+    assert cell.shown == "▸ 1 harmless TensorFlow message"
+
+
+def test_another_programs_traceback_stays_whole(kernel):
+    cell = kernel.run("import subprocess; subprocess.run([sys.executable, '-c', 'import tensorflow']);")
+    assert cell.stderr.endswith("ModuleNotFoundError: No module named 'tensorflow'\n")
+
+
+def test_capture_magic_gives_one_card(kernel):
+    cell = kernel.run(f"%%capture\nsay({HARMLESS!r})\nraise TypeError('Descriptors cannot be created directly.')")
+    assert cell.shown.count("[protobuf-incompatible]") == 1
+    assert cell.shown.count("1 harmless") == 1
+
+
+def test_loading_under_the_capture_magic(start):
+    kernel = start()
+    kernel.run("%%capture\n%load_ext tfnbcheck")
+    cell = kernel.run(f"import os; os.write(2, {(HARMLESS + UNKNOWN).encode()!r});")
+    kernel.idle(0.5)
+    assert (cell.stderr, cell.shown) == (UNKNOWN, "▸ 1 harmless TensorFlow message")
+
+
+@pytest.mark.parametrize("order", [("wurlitzer", "tfnbcheck"), ("tfnbcheck", "wurlitzer")])
+def test_wurlitzer_in_either_order(start, order):
+    kernel = start()
+    for name in order:
+        kernel.run(f"%load_ext {name}")
+    for _ in range(2):
+        cell = kernel.run(f"import os; os.write(2, {(HARMLESS + UNKNOWN).encode()!r});", timeout=20)
+        assert (cell.stderr, cell.shown) == (UNKNOWN, "▸ 1 harmless TensorFlow message")
+    assert kernel.run("%unload_ext tfnbcheck", timeout=20).error is None
+    assert kernel.run("1", timeout=20).value == 1
+
+
+def test_wurlitzer_pipes_nest(kernel):
+    cell = kernel.run("import wurlitzer\nwith wurlitzer.pipes() as (out, err): say('in')\nsay('out\\n'); err.read()")
+    assert (cell.value, cell.stderr) == ("in", "out\n")
+
+
+def test_a_restart_is_not_held_up(kernel):
+    began = time.monotonic()
+    kernel.manager.request_shutdown()
+    kernel.wait(lambda: not kernel.manager.is_alive(), 30)
+    assert time.monotonic() - began < 5
+
+
+STATE = """(
+    os.fstat(2).st_ino, sum(link.exists() and 'ipythondir' not in str(link.resolve()) for link in list(pathlib.Path('/proc/self/fd').iterdir())), sorted(thread.name for thread in threading.enumerate()),
+    {name: len(hooks) for name, hooks in get_ipython().events.callbacks.items()}, sorted(set(vars(sys.stderr)) - {'write'}),
+    faulthandler.is_enabled(), id(warnings.showwarning), len(logging.getLogger().filters), 'do_shutdown' in vars(get_ipython().kernel),
+    get_ipython().find_line_magic('tfcheck') is None, len(get_ipython().configurables),
+)"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_two_hundred_loads_and_unloads_leave_the_kernel_as_it_was(start, tmp_path):
+    kernel = start()
+    kernel.run("import faulthandler, logging, os, pathlib, sys, threading, warnings")
+    before = kernel.run(STATE).value
+    kernel.load()
+    assert kernel.run("%reload_ext tfnbcheck\n%unload_ext tfnbcheck").error is None
+    cell = kernel.run(
+        "for _ in range(200):\n    %load_ext tfnbcheck\n    os.write(2, b'x\\n')\n    %unload_ext tfnbcheck"
+    )
+    assert cell.stderr == "x\n" * 200
+    assert kernel.run(STATE).value == before
+    assert list(tmp_path.glob("tmpdir/tfnbcheck-*/*")) == []
+    cell = kernel.run(f"os.write(2, {HARMLESS.encode()!r}); import time; time.sleep(0.5)")
+    assert cell.stderr == HARMLESS
+
+
+def test_mute_and_settings(kernel):
+    assert kernel.run("%tfcheck mute cudnn-version-mismatch").stdout == "Muted: cudnn-version-mismatch\n"
+    assert kernel.run(f"say({PROBLEM!r})").shown.startswith("▸ 1 message about")
+    assert "no cause called 'nonsense'" in kernel.run("%tfcheck mute nonsense").stderr
+    kernel.run("%config TFCheck.fold = False")
+    assert kernel.run(f"say({HARMLESS!r})").stderr == HARMLESS
+    kernel.run("%config TFCheck.log_limit = 10")
+    assert (
+        kernel.run("say('1\\n' * 9)\n%tfcheck log").stdout
+        == "[6 earlier lines dropped, past TFCheck.log_limit]\n" + "1\n" * 5
+    )
+
+
+def test_terminal_ipython_folds_and_keeps_pythons_own_stderr_on_the_terminal(tmp_path):
+    lines = [
+        "%load_ext tfnbcheck",
+        f"import os, sys; _ = os.write(2, {(HARMLESS + UNKNOWN).encode()!r})",
+        f"print({HARMLESS!r}, file=sys.stderr)",
+        f"_ = os.write(2, {PROBLEM.encode()!r})",
+    ]
+    command = [sys.executable, "-m", "IPython", "--simple-prompt", "--no-banner"]
+    done = subprocess.run(
+        command, input="\n".join(lines) + "\n", env=clean_env(tmp_path), capture_output=True, text=True
+    )
+    assert done.stderr == f"{UNKNOWN}{HARMLESS}\n"
+    assert done.stdout.count("▸ 1 harmless TensorFlow message") == 1
+    assert done.stdout.count("[cudnn-version-mismatch]") == 1
+    assert done.stdout.count("[tensorflow-missing]") == 1

@@ -1,0 +1,31 @@
+"""The IPython side: capture, hooks, the magic, crash records, and the comm to JupyterLab."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from .magic import TFCheck
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+
+def _magics(shell: InteractiveShell) -> TFCheck | None:
+    found = shell.magics_manager.registry.get(TFCheck.__name__)
+    return found if isinstance(found, TFCheck) else None
+
+
+def load(shell: InteractiveShell) -> None:
+    if _magics(shell) is None:
+        magics = TFCheck(shell)
+        shell.register_magics(magics)
+        magics.watcher.start()
+
+
+def unload(shell: InteractiveShell) -> None:
+    if magics := _magics(shell):
+        magics.watcher.stop()
+        del shell.magics_manager.registry[TFCheck.__name__]
+        for table in shell.magics_manager.magics.values():
+            table.pop("tfcheck", None)
+        shell.configurables[:] = [other for other in shell.configurables if not isinstance(other, TFCheck)]

@@ -1,0 +1,83 @@
+"""`%tfcheck` and `%%tfcheck`. They never prompt and never restart."""
+
+from __future__ import annotations
+
+import argparse
+import shlex
+from typing import Any, NoReturn
+
+from IPython.core.error import UsageError
+from IPython.core.magic import Magics, line_cell_magic, magics_class
+
+from .cell import Cell
+from .settings import Settings
+from .watcher import Watcher
+
+
+class BrokenEnvironmentError(RuntimeError):
+    """Raised by `%tfcheck --strict`."""
+
+    def _render_traceback_(self) -> list[str]:
+        return [f"{type(self).__name__}: {self}"]
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}. See `%tfcheck?`")
+
+
+def _parse(line: str) -> argparse.Namespace:
+    parser = _Parser("%tfcheck", add_help=False)
+    parser.add_argument("--strict", action="store_true")
+    parser.add_argument("-h", "--help", action="store_const", const="help", dest="asked")
+    commands = parser.add_subparsers(dest="command")
+    names = ("fix", "undo", "verify", "log", "report", "explain", "mute", "unmute")
+    sub = {name: commands.add_parser(name, add_help=False) for name in names}
+    for name, count in (("fix", "*"), ("explain", "*"), ("mute", "+"), ("unmute", "+")):
+        sub[name].add_argument("names", nargs=count)
+    for option in ("--remember", "--install", "--dry-run"):
+        sub["fix"].add_argument(option, action="store_true")
+    sub["explain"].add_argument("--json", action="store_true")
+    lexer = shlex.shlex(line, posix=True)
+    lexer.whitespace_split, lexer.escape, lexer.commenters = True, "", ""  # a backslash is part of a Windows path
+    try:
+        words = list(lexer)
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+    return parser.parse_args(words[: words.index("#")] if "#" in words else words)
+
+
+@magics_class
+class TFCheck(Magics, Settings):
+    def __init__(self, shell: Any) -> None:
+        super().__init__(shell)
+        self.watcher = Watcher(shell, self)
+
+    @line_cell_magic
+    def tfcheck(self, line: str, cell: str | None = None) -> None:
+        """Will TensorFlow use the GPU, and if not, what mends it?
+
+        %tfcheck [--strict]     the panel; --strict raises if the verdict is broken
+        %tfcheck fix [CAUSE ...] [--remember] [--install] [--dry-run]
+                                apply the fixes that touch only this process, or those for the causes named
+        %tfcheck undo           take back what can be, and forget remembered fixes
+        %tfcheck verify         run real computations in a child process, and compare them with the CPU
+        %tfcheck log            every captured native line
+        %tfcheck report         a redacted Markdown report for a bug tracker
+        %tfcheck explain FILE   diagnose a saved log or notebook; %%tfcheck explain takes the log as the cell
+        %tfcheck mute CAUSE     show no card for a cause; unmute reverses it
+
+        Settings: %config TFCheck
+        """
+        from . import commands
+
+        arguments = _parse(line)
+        if arguments.asked:
+            print(TFCheck.tfcheck.__doc__)
+        elif cell is not None and arguments.command != "explain":
+            raise UsageError("The cell form is only for `%%tfcheck explain`, with a log pasted under it.")
+        else:
+            arguments.text = cell
+            verdict = commands.run(self.watcher, Cell(self.shell), arguments)
+            if arguments.strict and verdict:
+                raise BrokenEnvironmentError(verdict)

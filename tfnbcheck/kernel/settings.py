@@ -1,0 +1,13 @@
+"""What `%config TFCheck` sets."""
+
+from traitlets import Bool, Enum, Int, List, Unicode
+from traitlets.config import Configurable
+
+
+class Settings(Configurable):
+    fold = Bool(True, help="Fold harmless messages into one line a cell.").tag(config=True)
+    muted = List(Unicode(), help="Causes that get no card. They still show in the panel.").tag(config=True)
+    widgets = Enum(
+        ["auto", "always", "never"], "auto", help="Show buttons and meters. With auto, only if someone can click."
+    ).tag(config=True)
+    log_limit = Int(4_000_000, min=0, help="How many bytes of native output `%tfcheck log` keeps.").tag(config=True)

@@ -1,0 +1,70 @@
+"""What the start-up file does in each new kernel: load the extension if enabled, and wait for TensorFlow's import."""
+
+from __future__ import annotations
+
+import importlib.util
+import sys
+from importlib.machinery import ModuleSpec
+from typing import Any
+
+
+class _BeforeTensorFlow:
+    """An import hook that applies the remembered fixes just before TensorFlow's code first runs, and then leaves."""
+
+    def __init__(self) -> None:
+        self._searching = False
+
+    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
+        if name != "tensorflow" or self._searching:
+            return None
+        self._searching = True
+        try:
+            spec = importlib.util.find_spec(name)
+        finally:
+            self._searching = False
+        # Other packages call find_spec only to see whether TensorFlow is installed, so wait for the real import.
+        loader: Any = spec and spec.loader
+        if spec and spec.origin and hasattr(loader, "__dict__"):
+
+            def create_module(spec: ModuleSpec) -> Any:
+                del loader.create_module
+                self._apply()
+                return loader.create_module(spec)
+
+            loader.create_module = create_module
+        return spec
+
+    def _apply(self) -> None:
+        if self in sys.meta_path:
+            sys.meta_path.remove(self)
+            try:
+                _replay()
+            except Exception as error:  # the import goes ahead whatever happens here
+                print(f"tfnbcheck could not apply the remembered fixes: {error!r}", file=sys.stderr)
+
+
+def _replay() -> None:
+    from ..fixes import memory, plan
+    from ..session import SESSION
+    from ..views.redact import redact
+
+    remembered = memory.read()
+    outcomes = plan.replay(SESSION, remembered.causes)
+    if fixed := [outcome.fix.title for outcome in outcomes if outcome.status == "fixed" and outcome.fix]:
+        print(f"tfnbcheck applied what you asked it to remember: {'; '.join(fixed)}.")
+    failures = [f"{outcome.cause}: {outcome.message}" for outcome in outcomes if outcome.status != "fixed"]
+    for message in (*failures, *remembered.damaged):
+        print(redact(f"tfnbcheck: {message}"), file=sys.stderr)
+
+
+def start(shell: Any, folder: str) -> None:
+    """`folder` is where the user who wrote the start-up file keeps their entries."""
+    from ..fixes import memory
+
+    if str(memory.folder()) != folder:  # another user of a shared environment
+        return
+    remembered = memory.read()
+    if remembered.causes or remembered.damaged:
+        sys.meta_path.insert(0, _BeforeTensorFlow())
+    if remembered.enabled:
+        shell.extension_manager.load_extension("tfnbcheck")
