@@ -161,7 +161,7 @@ STATE = """(
     os.fstat(2).st_ino, sum(link.exists() and 'ipythondir' not in str(link.resolve()) for link in list(pathlib.Path('/proc/self/fd').iterdir())), sorted(thread.name for thread in threading.enumerate()),
     {name: len(hooks) for name, hooks in get_ipython().events.callbacks.items()}, sorted(set(vars(sys.stderr)) - {'write'}),
     faulthandler.is_enabled(), id(warnings.showwarning), len(logging.getLogger().filters), 'do_shutdown' in vars(get_ipython().kernel),
-    get_ipython().find_line_magic('tfcheck') is None, len(get_ipython().configurables),
+    get_ipython().find_line_magic('tfcheck') is None, any(type(one).__name__ == "TFCheck" for one in get_ipython().configurables),
 )"""
 
 
