@@ -80,8 +80,12 @@ def _holds(data: bytes, phrase: str, blind: bool = False) -> bool:
     return True
 
 
-def _ends_line(message: str, phrase: str) -> bool:
-    return phrase[-1] != "$" or any(squash(line).endswith(_pieces(phrase, False)[-1]) for line in message.split("\n"))
+def _ends_word(message: str, phrase: str) -> bool:
+    """With `$`, "named tensorflow" is not found in "named tensorflow_hub" or "named tensorflow.contrib"."""
+    if phrase[-1] != "$":
+        return True
+    tail = r"\W{1,8}".join(map(re.escape, phrase.strip("^$").split()[-2:]))
+    return bool(re.search(rf"{tail}(?!\.?\w)", message, re.I))
 
 
 def match(message: str) -> tuple[list[Sign], bool]:
@@ -92,7 +96,7 @@ def match(message: str) -> tuple[list[Sign], bool]:
         found.update(words(raw.replace(b"\n", b"")))
     blind = data.translate(None, _DIGITS)
     near = sorted(entry for word in found & index.keys() for entry in index[word] if _holds(blind, entry[1][2], True))
-    signs = [sign for _, sign in near if _holds(data, sign.phrase) and _ends_line(message, sign.phrase)]
+    signs = [sign for _, sign in near if _holds(data, sign.phrase) and _ends_word(message, sign.phrase)]
     return signs, any(_pieces(sign.phrase, True) != _pieces(sign.phrase, False) for _, sign in near)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from itertools import groupby
+from itertools import chain, groupby
 from operator import itemgetter
 from typing import Dict, Iterable
 
@@ -13,9 +13,9 @@ from ..logs.files import BLOCK, Block
 from . import matcher
 from .tally import CACHE_BYTES, Tally
 
-# Over the kinds of `formats.Line`, with H for plain text that has a telling word and S for a known message that needs
-# no header: a run of one-line records, or one record and the lines that may belong to it.
-_RECORDS = re.compile(rb"(?P<run>[NXS]+(?=[NXSD]))|(?:DT?|[NTXS]|P?H)[PH]{0,7}")
+# To the kinds of `formats.Line` this adds H for plain text with a telling word, S for a known message that needs no
+# header, and J for several records joined. Over those letters: a run of one-line records, or a record and what may follow it.
+_RECORDS = re.compile(rb"(?P<run>[NXS]+(?=[NXSD]))|(?:DT?|[NTXS]|P?H)[PH]{0,11}")
 
 
 class _Kinds(Dict[bytes, int]):
@@ -40,10 +40,16 @@ class _Kinds(Dict[bytes, int]):
 def _kind(line: bytes) -> str:
     text = formats.clean(line)
     kind = formats.parse(text).kind
+    if kind in "ND" and len(formats.separate(text)) > 1:
+        return "J"
     if kind != "P" or not matcher.is_telling(text.encode("utf-8", "replace")):
         return kind
     # A harmless line starts a record of its own, or it would vouch for an unknown error before it.
     return "S" if any(sign.role == "harmless" and sign.phrase[0] == "^" for sign in matcher.match(text)[0]) else "H"
+
+
+def _separate(line: bytes) -> list[bytes]:
+    return [part.encode("utf-8", "replace") for part in formats.separate(formats.clean(line))]
 
 
 def scan(blocks: Iterable[Block], tally: Tally) -> None:
@@ -69,7 +75,13 @@ def _count(data: bytes, tally: Tally, known: _Kinds, last: bool) -> bytes:
     lines, shapes = data.split(b"\n"), formats.shape(data).split(b"\n")
     if not last:
         del lines[-1], shapes[-1]
-    kinds, done = known.of(lines, shapes), len(lines) - 1
+    kinds = known.of(lines, shapes)
+    if b"J" in kinds:
+        parts = (_separate(line) if kind == ord("J") else [line] for line, kind in zip(lines, kinds))
+        lines = list(chain.from_iterable(parts))
+        shapes = list(map(formats.shape, lines))
+        kinds = known.of(lines, shapes).replace(b"J", b"N")
+    done = len(lines) - 1
     for record in _RECORDS.finditer(kinds):
         start, end = record.span()
         if end == len(lines) and not last:

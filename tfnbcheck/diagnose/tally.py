@@ -91,7 +91,8 @@ class Tally:
     def _read(self, data: bytes) -> Reading:
         text = formats.clean(data)
         line = formats.parse(text.partition("\n")[0])
-        signs, numeric = matcher.match(text[line.body :])
+        # Before a header stands only a prefix or a progress bar; before "Aborted" can stand the reason.
+        signs, numeric = matcher.match(text[line.body :] + f"\n{text[: line.body]}" * (line.kind == "X"))
         vetoed = {sign.owner for sign in signs if sign.role == "unless"}
         signs = [sign for sign in signs if sign.owner not in vetoed]
         harmless = [sign for sign in signs if sign.role == "harmless"]
@@ -104,7 +105,9 @@ class Tally:
             if seen.roles.get(role, 0) < EXAMPLES:
                 lines = text[line.start :].split("\n")
                 part = matcher.span(lines, sign) if sign else slice(1)
-                example = "\n".join(lines[part if line.kind == "P" else slice(part.stop)]).strip()[:EXAMPLE_LENGTH]
+                # A clue's value can be wrapped on to the next line.
+                lines = lines[part.start if line.kind == "P" else 0 : part.stop + (role == "clues")]
+                example = "\n".join(lines).strip()[:EXAMPLE_LENGTH]
                 key = example[line.body - line.start :].encode("utf-8", "replace")
                 seen.keep(role, key if numeric else formats.shape(key), Record(example, self.cell))
             return seen
@@ -113,7 +116,7 @@ class Tally:
         causes = [keep(self.causes.setdefault(sign.owner, Seen()), sign) for sign in problems + clues]
         if problems:
             return Reading(line, problems[0].owner, causes[0], True, not numeric)
-        if harmless and line.level != "F":
+        if harmless and line.level != "F" and len(formats.separate(text.partition("\n")[0])) == 1:
             kind = harmless[0].owner
             return Reading(line, kind, keep(self.harmless.setdefault(kind, Seen()), harmless[0]), False, not numeric)
         failure = next((sign for sign in signs if sign.role == "failure"), None)

@@ -14,10 +14,11 @@ _HEADER = re.compile(
     rf"|(?<!\w)(?P<bare>[IWEF])(?= {_PLACE}))"
     rf"(?: {{1,2}}(?P<place>{_PLACE}))?"
 )
+_START = re.compile(rf"{_HEADER.pattern}|Traceback \(most recent call last\)")
 _PLACE_ONLY = re.compile(r"\.(?:cc|h):\d{1,6}\] ?")
 _FATAL = re.compile(
     r"(?:Killed|Aborted|Abort trap|Segmentation fault|Illegal instruction|Bus error|Floating point exception)"
-    r"(?: ?\(core dumped\)|: \d{1,2})?\s{0,9}$|Fatal Python error|Windows fatal exception|terminate called"
+    r"(?: ?\(core dumped\)|: \d{1,2})?\s{0,9}(?:$|\")|Fatal Python error|Windows fatal exception|terminate called"
 )
 _ERROR = re.compile(
     r"(?<=\w)(?:Error|Exception)(?: ?[:：]| \(see above| {2,80}Traceback)|Traceback \(most recent call last"
@@ -62,6 +63,12 @@ def parse(text: str) -> Line:
     if _ERROR.search(text):
         return Line("X", "E")
     return _PLAIN
+
+
+def separate(text: str) -> list[str]:
+    """The records of a line that holds several, as when threads print at once or a paste has lost its line ends."""
+    starts = [found.start() for found in _START.finditer(text)][1:]
+    return [text[start:end] for start, end in zip([0, *starts], [*starts, len(text)])]
 
 
 def clean(data: bytes) -> str:

@@ -55,11 +55,13 @@ RULES = (
             a PTX JIT compilation failed
             CUDNN_STATUS_ARCH_MISMATCH
             CUBLAS_STATUS_ARCH_MISMATCH
+            {StreamExecutor cuda device ... is of insufficient compute capability|cudaErrorNoKernelImageForDevice}
         """,
         degraded="""
             TensorFlow was not built with CUDA kernel binaries compatible with compute capability
             Unknown compute capability ... Defaulting to telling LLVM
             is not a recognized processor for this target
+            CUDA kernels will be jit-compiled from PTX
         """,
         symptoms="failed with CUDA_ERROR_INVALID_HANDLE",
         unless="{torch|cupy|/pytorch/}",

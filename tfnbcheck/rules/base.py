@@ -2,7 +2,7 @@
 
 Phrases are written as TensorFlow prints them, one a line. Case, spaces, quotes, underscores and line breaks do not
 count. `...` stands for any text, `{a|b}` for either, `^` for the start of the message, `$` for the end of a
-line, and `*` marks a cut word.
+name, and `*` marks a cut word.
 """
 
 from __future__ import annotations
@@ -29,6 +29,11 @@ class Sighting(NamedTuple):
 
     text: str
     severity: Severity | None  # None if only clues matched
+
+    @property
+    def flat(self) -> str:
+        """The text without white space, which wrapping can put anywhere."""
+        return "".join(self.text.split())
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ RULES = (
         'Watch RAM while you repeat the run, or look for "Killed process" in `dmesg`. With tfnbcheck loaded, the next '
         "kernel shows the last native lines; `%tfcheck report` gathers what a bug report needs.",
         symptoms="""
-            ^{Killed|Aborted|Abort trap|Segmentation fault|Bus error|Floating point exception}{$|(core dumped)|: }
+            ^{Killed|Aborted|Abort trap|Segmentation fault|Bus error|Floating point exception}
             {Fatal Python error|Windows fatal exception}: {Aborted|Segmentation fault|Bus error|access violation|code}
             {Segmentation fault|Aborted|Bus error} (core dumped)
             KernelRestarter: restarting kernel
@@ -37,7 +37,11 @@ RULES = (
             An error {ocurred|occurred} while starting the kernel
             {exit code|ExitCode:|exited with code} {134|137|139|-1073740791|-1073741819|3221226505|3221225477}
             {interrupted by signal|Received signal|zsh: segmentation fault|zsh: killed|zsh: abort}
+            {Kernel Restarting|Canceled future for execute_request}
+            WARNING:root:kernel ... restarted
+            {Python has stopped working|Python quit unexpectedly|0xC0000409|0xC0000005|SIGSEGV|SIGABRT}
         """,
+        unless="^{Aborted: ... retry|AbortedError|Aborted!|Aborted by}",
         refine=_how,
     ),
 )

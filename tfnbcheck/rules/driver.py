@@ -111,9 +111,7 @@ def _restart_driver(facts: Facts) -> Iterator[Fix]:
 
 
 def _compare_versions(seen: Sighting, facts: Facts | None) -> Note | None:
-    text = " ".join(seen.text.split())
-    library = re.search(r"libcuda reported version is: (\d+\.\d+)", text)
-    module = re.search(r"kernel reported version is: (\d+\.\d+)", text)
+    library, module = (re.search(rf"{name}reportedversionis:(\d+\.\d+)", seen.flat) for name in ("libcuda", "kernel"))
     if not library or not module or numbers(library[1]) == numbers(module[1]):
         return None
     detail = f"The kernel module is {module[1]} and the library is {library[1]}, so CUDA does not start."
@@ -151,6 +149,7 @@ RULES = (
             cuInit: UNKNOWN ERROR ({803|804})
             Driver/library version mismatch
             NVRM: API mismatch
+            cannot find working devices in this configuration
         """,
         clues="{libcuda|kernel} reported version is",
         explains=("no-device", "driver-init-failed", "driver-missing"),
@@ -178,6 +177,9 @@ RULES = (
             failed to find libcuda.so on this system
             NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver
             The NVIDIA Driver was not detected
+            /proc/driver/nvidia/version does not exist
+            ensure that you have a CUDA-capable GPU with the correct driver installed
+            nvcuda.dll not found
         """,
         unless="Could not load library libcudnn",
         explains=("no-device", "driver-init-failed", "cuda-library-missing", "native-dll-load-failed"),
@@ -201,8 +203,14 @@ RULES = (
             {device(s) is/are|devices are} busy or unavailable
             cuDevicePrimaryCtxRetain: {CUDA_ERROR_INVALID_DEVICE|CUDA_ERROR_UNKNOWN}
             {cudaGetDevice() failed.|initialization on GPU ... failed.} Status: unknown error
+            could not insert nvidia ... uvm
+            cuDevicePrimaryCtxRetain: CUDA_ERROR_{NOT_PERMITTED|OPERATING_SYSTEM|NOT_SUPPORTED}
         """,
-        symptoms="failed call to cuInit",
+        symptoms="""
+            failed call to cuInit
+            Failed to get device properties, error code
+            {no supported devices found for platform CUDA|unable to create StreamExecutor for CUDA}
+        """,
         forecast=lambda facts: _foresee("driver-init-failed", facts),
         refine=cpu_machine,
         remedy=_restart_driver,
@@ -238,8 +246,15 @@ RULES = (
             {cudaErrorInsufficientDriver|CUDA_ERROR_INSUFFICIENT_DRIVER|CUDA_ERROR_UNSUPPORTED_PTX_VERSION}
             {cudaErrorCallRequiresNewerDriver|API call is not supported in the installed CUDA driver}
             the provided PTX was compiled with an unsupported toolchain
+            cuLinkAddData fails. This is usually caused by stale driver version
+            update your CUDA driver to a version
+            unsatisfied condition: cuda>=
         """,
-        degraded="The NVIDIA driver's CUDA version is ... which is older than the {ptxas|PTX compiler}",
+        degraded="""
+            The NVIDIA driver's CUDA version is ... which is older than the {ptxas|PTX compiler}
+            Invoking the PTX->SASS JIT from driver version
+            XLA is disabling parallel compilation, which may slow down compilation
+        """,
         forecast=_too_old,
         remedy=lambda facts: [_install_driver(facts, "Update")],
     ),

@@ -103,6 +103,8 @@ HARMLESS = (
         Using CUDA malloc Async allocator
         Ignoring visible gpu device ... with core count
         TensorFloat-32 will be used for the matrix multiplication
+        {Skipping GPU Fabric info retrieval|Ignore this message unless multi-node NVLink is used}
+        {No NVML device handle. Skipping nvlink detection|GPU interconnect information not available}
         """,
         more=r"name: .*$|major: \d|.{0,99}gpu_device\.cc:\d+\] [\d\s:NY]*$",
     ),
@@ -151,6 +153,11 @@ HARMLESS = (
         {TfrtCpuClient|PjRtCpuClient} {created|destroyed}
         Using BFC allocator
         XLA backend {allocating|will use up to}
+        Very slow compile?
+        Unexpectedly high number of iterations in HLO passes
+        SetPriority unimplemented for this stream
+        {Using the default device assignment|Using nvlink for parallel linking|Merging Dots in computation}
+        Compiling {module|cluster} ... is taking
         """,
     ),
     Harmless(
@@ -244,6 +251,7 @@ HARMLESS = (
         ^{function_optimizer|constant_folding}: {Graph size after|function_optimizer did nothing}
         Converted ... nodes to float ... precision
         No whitelist ops found, nothing to do
+        {PluggableGraphOptimizer|implementation_selector|auto_mixed_precision|pin_to_host_optimizer} failed:
         """,
         more=_PROTO + r"|\s*$|\s*is neither a subtype nor a supertype|\s*(?:while inferring type|for Tuple type)",
     ),
@@ -283,8 +291,22 @@ HARMLESS = (
         "newer-attribute",
         "A graph has an attribute that this runtime does not know",
         "The attribute is an optional hint, and is ignored.",
-        "NodeDef mentions attribute ... which is not in the op definition: ... {Unknown attributes will be ignored}\n"
-        "^NodeDef mentions attribute use_unbounded_threadpool",
+        "^NodeDef mentions attribute ... which is not in the op definition",
+    ),
+    Harmless(
+        "unknown-op-kernel",
+        "A kernel for an op that is not loaded",
+        "TensorFlow 1.0 for Windows has kernels of `contrib` ops without the ops; nothing uses them.",
+        "^OpKernel (op: ... for unknown op",
+    ),
+    Harmless(
+        "image-warning",
+        "An image has odd metadata",
+        "The decoder skipped a bad colour profile or stray bytes, and decoded the picture.",
+        """
+        PNG warning: iCCP
+        ^Corrupt JPEG data: ... extraneous bytes before marker
+        """,
     ),
     Harmless(
         "metal",
@@ -313,6 +335,8 @@ HARMLESS = (
         ^Dumped tool data for
         Creating directory: ... profile*
         Fail to use per-thread activity buffer
+        Can't import tensorflow.python.profiler.trace
+        expected and harmless if another subscriber already set it
         """,
         more=r"\s*$",
     ),

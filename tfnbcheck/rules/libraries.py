@@ -128,7 +128,7 @@ def _old_cudnn(facts: Facts) -> Note | None:
 
 
 def _cudnn_versions(seen: Sighting, _: Facts | None) -> Note | None:
-    found = re.search(r"library:([\d.]{1,12}).{0,60}?compiledwith:?(\d[\d.]{0,12}\d)", "".join(seen.text.split()))
+    found = re.search(r"library:([\d.]{1,12}).{0,60}?compiledwith:?(\d[\d.]{0,12}\d)", seen.flat)
     return Note(title=f"TensorFlow needs cuDNN {found[2]}, and got {found[1]}") if found else None
 
 
@@ -183,6 +183,8 @@ RULES = (
             Loaded {runtime CuDNN library|cudnn library}
             but source was compiled {with|against}
             CuDNN library {needs to have matching major version|major and minor version needs to match}
+            If using a binary install, upgrade your CuDNN library
+            cuDNN version mismatch. Running with version
         """,
         symptoms="{DNN library is not found|DNN library initialization failed|No DNN in stream executor}",
         explains=("gpu-memory-at-init",),
@@ -215,6 +217,12 @@ RULES = (
             Error loading CUDA libraries. GPU will not be used
             cudaGetErrorString symbol not found
             CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED
+            Download and install {{CUDA|cuDNN}} ... from this URL
+            Note that installing cuDNN is a separate step from installing CUDA
+            missing libraries mentioned above are installed properly if you would like to use GPU
+            Cannot dlopen all CUDA libraries
+            Failed call to cudaGetRuntimeVersion
+            {{dlerror:|Error:}} {{{_NAMES}}}64 ... .dll not found
         """,
         symptoms=f"""
             Could not find cuda drivers on your machine

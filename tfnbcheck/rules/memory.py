@@ -65,6 +65,7 @@ RULES = (
             Allocation of ... exceeds 10% of {free |}system memory
             could not allocate pinned host memory
             failed to alloc ... bytes on host
+            Failed to allocate ... {of pinned host memory|of host memory pinned}
         """,
         explains=("kernel-crashed",),
         refine=_on_host,
@@ -83,6 +84,7 @@ RULES = (
             {implicit initialization on GPU|cudaSetDevice() on GPU|cudaGetDevice() failed} ... out of memory
             {cuDevicePrimaryCtxRetain|failed initializing StreamExecutor} ... CUDA_ERROR_OUT_OF_MEMORY
             Failed to create cuSolverDN instance
+            cudnn library could not create a handle
         """,
         symptoms="""
             Failed to get convolution algorithm
@@ -91,6 +93,7 @@ RULES = (
             {Possibly insufficient driver version|could not destroy cudnn handle|Fail to find the dnn implementation}
             Check failed: stream->parent()->GetConvolveAlgorithms
             {CUBLAS_STATUS_NOT_INITIALIZED|Failure to initialize cublas may be due to OOM}
+            {This is probably because cuDNN failed to initialize|There was an error before creating cudnn handle}
         """,
         unless="{torch|/pytorch/|cublasCreate(handle)}",
         explains=("cudnn-version-mismatch",),
@@ -114,12 +117,16 @@ RULES = (
             BFCAllocator dump for GPU
             ^If the cause is memory fragmentation maybe the environment variable
             cuMemAllocAsync failed to allocate
+            EigenAllocator for GPU ran out of memory
+            If you want to see a list of allocated tensors when OOM happens
+            Underlying backend ran out of memory
         """,
         degraded="""
             ran out of memory trying to allocate
             failed to allocate ... {from device|bytes)} ... {CUDA_ERROR_OUT_OF_MEMORY|out of memory}
             Garbage collection: deallocate free memory regions
             Can't reduce memory use below
+            The caller indicates that this is not a failure, but
         """,
         symptoms="""
             {CUDA_ERROR_OUT_OF_MEMORY|ResourceExhaustedError}

@@ -198,8 +198,13 @@ RULES = (
             Check failed: PyBfloat16_Type.tp_base
             initialization of _pywrap_checkpoint_reader raised unreported exception
             tensorflow* ... requires numpy ... but you have numpy
+            downgrade to numpy<2 or try to upgrade the affected module
+            modules must be compiled with NumPy 2
         """,
         clues="packages/{tensorflow|keras|tensorboard}/",
+        symptoms="""
+            Unable to convert function return value to a Python type
+        """,
         unless="RuntimeWarning: numpy.",
         explains=("native-dll-load-failed",),
         forecast=lambda facts: _misfit(facts, "numpy", "NumPy"),
@@ -227,6 +232,10 @@ RULES = (
             got an unexpected keyword argument {serialized_options|syntax|including_default_value_fields}
             Couldn't build proto file into descriptor pool
             tensorflow* ... requires protobuf ... but you have protobuf
+            your generated code is out of date and must be regenerated with protoc
+            Runtime version cannot be older than the linked gencode version
+            {RepeatedCompositeFieldContainer|RepeatedCompositeContainer} object has no attribute {append|_values}
+            module object has no attribute Default
         """,
         explains=("native-dll-load-failed",),
         forecast=lambda facts: _misfit(facts, "protobuf", "protobuf"),
@@ -260,6 +269,9 @@ RULES = (
             Could not interpret optimizer identifier: ... {keras.src|tf_keras|AdamWeightDecay}
             Unrecognized keyword arguments: [batch_shape
             Unrecognized keyword arguments passed to ... {time_major|groups|batch_input_shape}
+            Please install the backwards-compatible tf-keras package
+            module {keras|tensorflow.keras|keras._tf_keras.keras}.{backend|utils|layers} ... has no attribute
+            tensorflow* ... requires keras ... but you have keras
         """,
         forecast=_keras,
         remedy=_mend_keras,
@@ -301,6 +313,7 @@ RULES = (
             TensorFlow Decision Forests ... is compatible with the following TensorFlow Versions
             Tensorflow Addons supports using Python ops for all Tensorflow versions above
             TensorFlow Addons has compiled its custom ops against TensorFlow
+            is not supported. Some things might work, some things might not
         """,
         explains=("op-library-missing",),
         forecast=_plugins,

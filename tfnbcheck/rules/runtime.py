@@ -31,6 +31,7 @@ RULES = (
             an illegal {memory access|instruction} was encountered
             {unspecified launch failure|the launch timed out and was terminated|uncorrectable ECC error}
             {GPU has fallen off the bus|GPU is lost}
+            {CUDA_ERROR_ASSERT|cudaErrorIllegalAddress|cudaErrorLaunchFailure|misaligned address}
         """,
         symptoms="""
             {Unexpected Event status|Error polling for event status|GPU sync failed}
@@ -65,6 +66,7 @@ RULES = (
             nccl* ... {unhandled system error|unhandled cuda error}
             {ncclCommInitRank|ncclAllReduce|ncclCommInitAll} failed
             libnccl.so ... cannot open shared object file
+            {NcclAllReduce|NcclManager} ... {unhandled|internal error|invalid argument}
         """,
         unless="{torch|ProcessGroupNCCL}",
     ),

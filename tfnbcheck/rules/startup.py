@@ -61,7 +61,7 @@ def _has_avx(_: Sighting, facts: Facts | None) -> Note | None:
 
 def _tensorflows_dll(seen: Sighting, _: Facts | None) -> Note | None:
     """Windows does not say which DLL failed, so the traceback has to."""
-    return Note("broken") if "DLL load failed" in seen.text and "pywrap_tensorflow" in seen.text else None
+    return Note("broken") if "DLLloadfailed" in seen.flat and "pywrap_tensorflow" in seen.flat else None
 
 
 RULES = (
@@ -73,7 +73,11 @@ RULES = (
         "Run `%pip install tensorflow` in the notebook, which installs into the kernel's own environment, or change "
         "to the kernel that has it. If pip finds no version, this Python is too new or 32-bit.",
         blocks=True,
-        broken="No module named {tensorflow|tensorflow_gpu}$",
+        broken="""
+            No module named {tensorflow|tensorflow_gpu}$
+            {No matching distribution found for|Could not find a version that satisfies the requirement} tensorflow
+            {requires the TensorFlow library but it was not found|Python module tensorflow was not found}
+        """,
         forecast=_absent,
         refine=_installed_since,
         remedy=_get_tensorflow,
@@ -96,6 +100,8 @@ RULES = (
             tensorflow* ... .whl is not a supported wheel on this platform
             qemu: uncaught target signal
             rosetta error
+            {_pywrap*|libtensorflow*} ... {cannot execute binary file|Exec format error}
+            [WinError 193] ... tensorflow*
         """,
         unless="{libcud*|libcub*|libcus*|libcuf*} ... invalid ELF header",
         explains=("native-dll-load-failed", "op-library-missing", "plugin-abi-mismatch", "cpu-no-avx"),
@@ -151,6 +157,8 @@ RULES = (
             Could not find {the DLL(s)|} {msvcp*|vcruntime*}
             Failed to load _pywrap_tensorflow
             No module named {_pywrap_tensorflow|_pywrap_tensorflow_internal}$
+            TensorFlow requires that these DLLs be installed in a directory
+            The procedure entry point ... _pywrap_tensorflow
         """,
         symptoms="Failed to load the native TensorFlow runtime",
         clues="DLL load failed\npywrap_tensorflow",

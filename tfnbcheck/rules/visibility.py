@@ -136,6 +136,8 @@ RULES = (
         broken="""
             GPU support is not available on native Windows
             TensorFlow was not compiled with CUDA
+            Even if CUDA/cuDNN are installed, GPU will not be used
+            Please use WSL2 or the TensorFlow-DirectML plugin
         """,
         symptoms="""
             {assigned to|assign a device ... /device:GPU} ... but available devices are
@@ -143,6 +145,8 @@ RULES = (
             No OpKernel was registered to support Op CudnnRNN
             {Built with CUDA|is_built_with_cuda|is_built_with_cuda()|is_cuda_build}{:|=|,|?} False
             KeyError: cuda_version
+            {TensorFlow|TF} built with {CUDA|GPU support|CUDA support}{?:|?|:} False
+            Built with {GPU|GPU support|CUDA support}{?:|?|:} False
         """,
         forecast=_cpu_build,
         refine=cpu_machine,
