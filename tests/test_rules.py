@@ -1,0 +1,129 @@
+"""The right root cause from a log alone, however the log was mangled on its way."""
+
+import json
+import re
+import textwrap
+import time
+
+import pytest
+from environments import ROOT
+from hypothesis import given
+from hypothesis import strategies as st
+from samples import CAUSES, HARMLESS, UNEXPLAINED, absl, cuinit, no_library
+
+import tfnbcheck
+from tfnbcheck import rules
+from tfnbcheck.diagnose import explain
+from tfnbcheck.diagnose.sieve import Sieve
+from tfnbcheck.diagnose.tally import Tally
+from tfnbcheck.logs.files import UnreadableError
+
+NOISE = "\n".join(HARMLESS.values())
+
+
+def each(change):
+    return lambda text: "\n".join(map(change, text.split("\n")))
+
+
+FORMS = {
+    "clean": str,
+    "among noise": lambda text: f"{NOISE.replace(HARMLESS['gpu-created'], '')}\n{text}\n{HARMLESS['end-of-sequence']}",
+    "crlf": lambda text: text.replace("\n", "\r\n"),
+    "cut at 80 columns": each(lambda line: "\n".join(line[n : n + 80] for n in range(0, len(line), 80))),
+    "wrapped at 60": each(lambda line: textwrap.fill(line, 60, break_long_words=False, break_on_hyphens=False)),
+    "ray": each("\x1b[36m(train pid=31, ip=10.0.0.9)\x1b[0m {}".format),
+    "docker": each("trainer-1  | {}".format),
+    "mpi": each("[1,3]<stderr>:{}".format),
+    "vs code": each("04:05:06.070 [warn] StdErr from Kernel Process {}".format),
+    "colab table": lambda text: "\n".join(f"Feb 3, 2030, 4:05:06 AM\tWARNING\t{line}" for line in reversed(text.split("\n"))),
+    "colab json": each(lambda line: json.dumps({"pid": 7, "type": "jupyter", "level": 40, "msg": line, "v": 0})),
+    "typography": lambda text: re.sub("'(.*?)'", r"‘\1’", text).replace("--", "—").replace("-", "‑").replace(" ", "\xa0"),
+    "html entities": lambda text: text.replace("&", "&amp;").replace("'", "&#39;").replace('"', "&quot;").replace(">", "&gt;"),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_cause_is_one_finding(form):
+    got = [tfnbcheck.explain(FORMS[form]("\n".join(lines))) for _, _, lines in CAUSES]
+    assert [([one.id for one in report.problems], report.verdict) for report in got] == [([cause], verdict) for cause, verdict, _ in CAUSES]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_harmless_lines_are_ok_and_unknown_errors_are_not(form):
+    assert {kind: tfnbcheck.explain(FORMS[form](text)).verdict for kind, text in HARMLESS.items()} == dict.fromkeys(HARMLESS, "ok")
+    assert [tfnbcheck.explain(FORMS[form](text)).verdict for text in UNEXPLAINED] == ["unexplained"] * len(UNEXPLAINED)
+
+
+@pytest.mark.parametrize("kind", HARMLESS)
+def test_each_harmless_record_is_named_and_folds_whole(kind):
+    assert [finding.id for finding in tfnbcheck.explain(HARMLESS[kind]).findings] == [kind]
+    if kind != "python-notice":
+        assert Sieve(Tally()).feed(HARMLESS[kind].encode() + b"\nmine\n") == b"mine\n"
+
+
+def test_every_rule_has_a_sample_and_points_at_real_causes():
+    assert {cause for cause, _, _ in CAUSES} == {rule.id for rule in rules.RULES if rule.broken or rule.degraded or rule.symptoms}
+    assert list(HARMLESS) == [kind.id for kind in rules.HARMLESS]
+    assert {symptom for rule in rules.RULES for symptom in rule.explains} <= rules.BY_ID.keys()
+
+
+def test_explanations_name_the_file_the_version_and_the_way_out():
+    def words(text):
+        finding = tfnbcheck.explain(text).problems[0]
+        return f"{finding.title} {finding.detail} {finding.fixes[0].steps}"
+
+    assert "could not load `cudart64_101.dll`, so it cannot use the GPU. It needs CUDA 10.1." in words(no_library("cudart64_101.dll"))
+    assert re.search(r"`cupti64_110.dll`.*Training is not affected.*`TensorBoard\(profile_batch=0\)` is enough", words(no_library("cupti64_110.dll")))
+
+
+def test_gpu_usable_from_a_log():
+    assert tfnbcheck.explain(HARMLESS["gpu-created"]).gpu_usable is True
+    assert tfnbcheck.explain(HARMLESS["onednn"]).gpu_usable is None
+    assert tfnbcheck.explain(cuinit("UNKNOWN ERROR (303)")).gpu_usable is False
+
+
+def test_an_alarm_about_cuda_goes_if_the_gpu_was_then_set_up():
+    alarm = absl("I", "cudart_stub.cc:28", "Could not find cuda drivers on your machine, GPU will not be used.")
+    assert tfnbcheck.explain(alarm).verdict == "broken"
+    assert tfnbcheck.explain(f"{alarm}\n{HARMLESS['gpu-created']}").verdict == "ok"
+
+
+def test_lines_that_differ_only_in_a_code_are_told_apart():
+    text = "\n".join([cuinit("UNKNOWN ERROR (100)")] * 200 + [cuinit("UNKNOWN ERROR (804)")])
+    assert tfnbcheck.explain(text).problems[0].id == "driver-version-mismatch"
+
+
+LINES = [*(line for _, _, lines in CAUSES for line in lines), *NOISE.split("\n"), *UNEXPLAINED, "", "Epoch 1/9\r", "━" * 9]
+
+
+@given(st.lists(st.sampled_from(LINES), min_size=1, max_size=25), st.integers(1, 400))
+def test_the_size_of_the_blocks_never_changes_the_report(lines, size):
+    data = "\n".join(lines).encode()
+    assert explain((None, data[n : n + size]) for n in range(0, len(data), size)) == explain([(None, data)])
+
+
+@given(st.lists(st.one_of(st.text(max_size=30), st.sampled_from(LINES), st.sampled_from(LINES).map(lambda s: s[: len(s) // 2]))))
+def test_any_text_gets_a_report_or_a_refusal(parts):
+    try:
+        report = tfnbcheck.explain("".join(parts))
+    except UnreadableError:
+        return
+    assert json.loads(json.dumps(report.to_dict()))["verdict"] in ("broken", "degraded", "unexplained", "ok")
+
+
+@pytest.mark.parametrize("piece", ["E ", "E a.cc", "a/", "\x1b[", " ", "Error", "1", "W0000 ", "&#", "libcudnn", "Killed ", "GLIBC_", "2030-02-03 04:05:06.1: E "])
+def test_time_grows_no_faster_than_the_text(piece):
+    def cost(size):
+        text = f"{no_library('libcudnn.so.8')} {piece * (size // len(piece))}\nx {piece * (size // len(piece))}"
+        began = time.process_time()
+        tfnbcheck.explain(text)
+        return time.process_time() - began
+
+    # Sixteen times the text: quadratic work would take 256 times as long.
+    assert cost(160_000) < 60 * max(cost(10_000), 0.005)
+
+
+def test_the_page_of_causes_is_up_to_date():
+    from docs.causes import page
+
+    assert (ROOT / "docs" / "causes.md").read_text(encoding="utf-8") == page(), "run: python docs/causes.py"

@@ -1,0 +1,134 @@
+"""Real Windows TensorFlow 2.10 in a real Windows kernel, under Wine: each fault on stock, and gone after the fix."""
+
+import json
+import shutil
+import subprocess
+
+import pytest
+import wine
+from kernels import Kernel
+from wine import windows_path
+
+pytestmark = pytest.mark.wine
+GPUS = "import tensorflow as tf\nlen(tf.config.list_physical_devices('GPU'))"
+PROFILE = "import tempfile\ntf.profiler.experimental.start(tempfile.mkdtemp()); tf.profiler.experimental.stop()"
+COMPILE = "tf.function(lambda x: x * x + x, jit_compile=True)(tf.constant([1.0, 2.0])).shape.as_list()"
+# Enough of ptxas.exe for TensorFlow to compile with: the stand-in driver runs no kernel anyway.
+PTXAS = r"""
+#include <stdio.h>
+#include <string.h>
+int main(int n, char **words) {
+  for (int i = 1; i < n; i++) {
+    if (!strcmp(words[i], "--version")) puts("Cuda compilation tools, release 11.2, V11.2.152");
+    if (!strcmp(words[i], "-o")) fputs("cubin", fopen(words[i + 1], "wb"));
+  }
+}"""
+
+
+@pytest.fixture(scope="module")
+def standin():
+    return wine.build()
+
+
+@pytest.fixture
+def toolkit(standin, tmp_path):
+    """CUDA 11.2 as its installer lays it out, in a folder with a space, and not on PATH."""
+    root = tmp_path / "NVIDIA GPU Computing Toolkit" / "v11.2"
+    for part, folder in (("cudart", "bin"), ("libs", "bin"), ("cupti", "extras/CUPTI/lib64")):
+        shutil.copytree(standin / part, root / folder, dirs_exist_ok=True)
+    return root
+
+
+def add_ptxas(folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    subprocess.run(["x86_64-w64-mingw32-gcc", "-xc", "-o", folder / "ptxas.exe", "-"], input=PTXAS, text=True, check=True)
+
+
+@pytest.fixture
+def start(standin, tmp_path):
+    kernels = []
+
+    def start(*path, **variables):
+        # Python under Wine dies if its output is a file, so it goes through a pipe.
+        argv = ("-c", 'wine "$@" </dev/null 2>&1 | cat', "sh", str(wine.PYTHON), "-m", "ipykernel_launcher")
+        kernels.append(Kernel("sh", wine.variables(tmp_path, standin / "driver", *path, **variables), tmp_path, argv))
+        return kernels[-1]
+
+    yield start
+    for kernel in kernels:
+        kernel.close()
+
+
+def run(tmp_path, *arguments, path=(), **variables):
+    env = wine.variables(tmp_path, *path, **variables)
+    return subprocess.run(["wine", wine.PYTHON, *arguments], env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+
+
+def check(tmp_path, *path, **variables):
+    return json.loads(run(tmp_path, "-m", "tfnbcheck", "check", "--json", path=path, **variables).stdout)
+
+
+def test_dlls_off_path_lose_the_gpu_and_the_native_lines_say_so(start, toolkit):
+    kernel = start(CUDA_PATH=windows_path(toolkit))
+    first = kernel.load()
+    assert "TensorFlow 2.10.1 will not use your Stand-in GPU" in first.shown
+    assert "The files are installed" in first.shown
+    cell = kernel.run(GPUS)
+    assert (cell.value, cell.stderr) == (0, "")
+    assert "Could not load dynamic library 'cudart64_110.dll'" in first.shown
+    assert "Needs a restart" in kernel.run("%tfcheck fix").shown
+
+
+def test_stock_fails_at_cupti_and_dies_without_ptxas_and_the_next_kernel_says_why(start, toolkit):
+    kernel = start(toolkit / "bin", CUDA_PATH=windows_path(toolkit))
+    assert "will use your Stand-in GPU" in kernel.load().shown
+    assert kernel.run(GPUS).value == 1
+    profile = kernel.run(PROFILE)
+    assert "[cupti-missing]" in profile.shown
+    assert "restart" in profile.shown
+    kernel.die(COMPILE)
+    notice = kernel.load()
+    kernel.wait(lambda: "previous kernel" in notice.shown)
+    assert "crashed in cell 4: tf.function(lambda" in notice.shown
+    assert "[ptxas-missing]" in notice.shown
+
+
+def test_one_fix_mends_the_dlls_cupti_ptxas_and_zlib(start, standin, toolkit, tmp_path):
+    add_ptxas(tmp_path / "nvcc" / "bin")
+    shutil.copy(standin / "dummy.dll", toolkit / "extras" / "CUPTI" / "lib64" / "zlibwapi.dll")
+    kernel = start(CUDA_PATH=windows_path(toolkit), CUDA_PATH_V11_2=windows_path(tmp_path / "nvcc"), STANDIN_CUDNN_VERSION="8.6.0")
+    fixed = kernel.run("%load_ext tfnbcheck\n%tfcheck fix").shown
+    for title in ("Load 8 libraries", "Load cupti64_112.dll", "Load zlibwapi.dll", "Put ptxas 11.2.152"):
+        assert f"Fixed: {title}" in fixed
+    assert kernel.run("import ctypes\nctypes.CDLL('zlibwapi.dll', winmode=0).dummy()").value == 0
+    assert kernel.run(GPUS).value == 1
+    assert kernel.run(PROFILE).error is None
+    assert kernel.run(COMPILE).value == [2]
+    log = kernel.run("%tfcheck log").stdout
+    assert "Profiler session started" in log
+    assert "CUPTI could not be loaded" not in log
+    assert "Could not load dynamic library" not in log
+
+
+def test_the_wrong_toolkit_is_named(standin, tmp_path):
+    (tmp_path / "v10.1" / "bin").mkdir(parents=True)
+    shutil.copy(standin / "dummy.dll", tmp_path / "v10.1" / "bin" / "cudart64_101.dll")
+    report = check(tmp_path, standin / "driver", tmp_path / "v10.1" / "bin", CUDA_PATH=windows_path(tmp_path / "v10.1"))
+    assert "needs CUDA 11.2, and what is installed is CUDA 10.1" in report["findings"][0]["detail"]
+    assert report["findings"][0]["fixes"][0]["title"] == "Install CUDA 11.2 and cuDNN 8.1"
+
+
+def test_no_card_is_no_fault(standin, tmp_path):
+    report = check(tmp_path)
+    assert (report["verdict"], report["gpu_usable"]) == ("ok", False)
+
+
+def test_env_speaks_cmd_and_powershell(standin, toolkit, tmp_path):
+    options = {"path": [standin / "driver"], "CUDA_PATH": windows_path(toolkit)}
+    assert run(tmp_path, "-m", "tfnbcheck", "env", **options).stdout.startswith("$env:PATH = '")
+    lines = run(tmp_path, "-m", "tfnbcheck", "env", "--shell", "cmd", **options).stdout
+    (tmp_path / "run.bat").write_text(f"@echo off\n{lines}{windows_path(wine.PYTHON)} -m tfnbcheck check --json\n")
+    script = f"import subprocess; subprocess.run(['cmd', '/c', {windows_path(tmp_path / 'run.bat')!r}])"
+    report = json.loads(run(tmp_path, "-c", script, **options).stdout)
+    assert report["gpu_usable"] is True
+    assert "cupti-missing" not in [finding["id"] for finding in report["findings"]]
