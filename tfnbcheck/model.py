@@ -59,6 +59,7 @@ class Process:
     cudart_missed: bool = False  # TensorFlow was imported without the CUDA runtime, which is final
     watched: bool = False  # all that TensorFlow printed since its import was seen
     ended: bool = False  # the log at hand is that of an earlier process, which died
+    remembered: tuple[str, ...] = ()  # causes whose fixes this kernel will apply as TensorFlow is imported
     modules: frozenset[str] = frozenset()  # top-level modules imported so far
     env: Mapping[str, str] = field(default_factory=dict)
     starting_env: Mapping[str, str] = field(default_factory=dict)
@@ -164,6 +165,7 @@ class Xla:
     libdevice: str | None = None
     ptxas: Toolkit | None = None  # the one that XLA takes
     spares: tuple[Toolkit, ...] = ()
+    path_leads: bool = True  # a folder put first on PATH gets ahead of that ptxas
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Iterable, Mapping
 
 from ..logs.files import Block
-from ..model import Facts, Finding, Fix, Report, Severity, Verdict
+from ..model import Facts, Finding, Fix, Process, Report, Severity, Verdict
 from ..rules import HARMLESS, RULES
 from ..rules.base import Note, Rule, Sighting
 from .scan import scan
@@ -27,7 +27,7 @@ def explain(blocks: Iterable[Block]) -> Report:
 def diagnose(tally: Tally, facts: Facts | None) -> Report:
     found: dict[str, Finding] = {}
     guesses = set()  # causes for which the log has only symptoms
-    foreseen = {rule.id: note for rule in RULES if facts and rule.forecast and (note := rule.forecast(facts))}
+    foreseen = _foresee(facts) if facts else {}
     for rule in RULES:
         seen = tally.causes.get(rule.id)
         if finding := _judge(rule, seen, foreseen.get(rule.id), facts):
@@ -55,6 +55,22 @@ def fixes_for(rule: Rule, facts: Facts | None, happened: bool = False) -> tuple[
     if happened and rule.burns:
         fixes = tuple(replace(fix, when="restart") if fix.when == "now" else fix for fix in fixes)
     return fixes if any(fix.when == "manual" for fix in fixes) else (*fixes, Fix("What to do", steps=rule.steps))
+
+
+def is_replayable(fix: Fix, process: Process) -> bool:
+    """Whether a remembered fix may be applied unasked. A variable that the notebook set is added to, not overridden."""
+    own = [name for name in fix.env if process.env.get(name) != process.starting_env.get(name)]
+    kept = fix.consent == "process" and all(process.env.get(name, "").strip() in (fix.env[name] or "") for name in own)
+    return fix.when == "now" and not fix.install and (kept or not own)
+
+
+def _foresee(facts: Facts) -> dict[str, Note]:
+    """What the facts foretell, less what remembered fixes will mend before TensorFlow looks."""
+    notes = {rule.id: note for rule in RULES if rule.forecast and (note := rule.forecast(facts))}
+    offers = {rule.id: fixes_for(rule, facts)[0] for rule in RULES if facts.process.remembered}
+    due = [fix for cause, fix in offers.items() if cause in facts.process.remembered]
+    due = [fix for fix in due if is_replayable(fix, facts.process)]
+    return {cause: note for cause, note in notes.items() if offers.get(cause) not in due}
 
 
 def _judge(rule: Rule, seen: Seen | None, foreseen: Note | None, facts: Facts | None) -> Finding | None:

@@ -69,6 +69,16 @@ def before(facts: Facts, deadline: Stage) -> When:
     return "now" if facts.process.stage < deadline else "restart"
 
 
+def holds_memory(facts: Facts) -> bool:
+    return any(holder.own for gpu in facts.driver.gpus for holder in gpu.holders)
+
+
+def before_devices(facts: Facts) -> When:
+    """`tf.test.is_gpu_available()` creates the devices too, and shows only as a listing unknown to Python."""
+    unsure = facts.process.stage >= Stage.LISTED and (facts.process.listed is None or holds_memory(facts))
+    return "restart" if unsure else before(facts, Stage.RUNNING)
+
+
 def tensorflow(facts: Facts) -> str:
     return f"TensorFlow {facts.tensorflow.version}".strip() if facts.tensorflow else "TensorFlow"
 

@@ -64,8 +64,8 @@ RULES = (
         f"Profiles have no GPU events; training is not affected. {_OPTIONAL}",
         "To profile on Linux, install `nvidia-cuda-cupti-cu12`, or put the toolkit's `extras/CUPTI/lib64` on "
         "`LD_LIBRARY_PATH`. On Windows, put `extras\\CUPTI\\lib64` on `PATH` and copy its `cupti64_20*.dll` to the "
-        "name that TensorFlow asks for (`cupti64_110.dll` for 2.4, `cupti64_112.dll` from 2.5). `%tfcheck fix` does "
-        "both. Otherwise pass `profile_batch=0` to `TensorBoard`.",
+        "name that TensorFlow asks for (`cupti64_110.dll` for 2.4, `cupti64_112.dll` from 2.5). `%tfcheck fix` (in a "
+        "script, `tfnbcheck.fix()`) does both. Otherwise pass `profile_batch=0` to `TensorBoard`.",
         link="",
         broken="Check failed ... {could not find cupti*|libcupti}",
         degraded="""

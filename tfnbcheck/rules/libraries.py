@@ -197,9 +197,10 @@ RULES = (
         "TensorFlow cannot load a CUDA library that it needs",
         'So it cannot use the GPU. Recent releases do not say which library, and "Could not find cuda drivers" means '
         "the CUDA runtime, not the driver. `tfnbcheck check` on that machine names the file.",
-        'On Linux from 2.14, run `pip install "tensorflow[and-cuda]"` with your version, then `%tfcheck fix` before '
-        "the import. Otherwise install the CUDA and cuDNN releases that https://www.tensorflow.org/install/source#gpu "
-        "lists for your TensorFlow, and put their folders on `LD_LIBRARY_PATH` or `PATH` before Jupyter starts.",
+        'On Linux from 2.14, run `pip install "tensorflow[and-cuda]"` with your version, then `%tfcheck fix` (in a '
+        "script, `tfnbcheck.fix()`) before the import. Otherwise install the CUDA and cuDNN releases that "
+        "https://www.tensorflow.org/install/source#gpu lists for your TensorFlow, and put their folders on "
+        "`LD_LIBRARY_PATH` or `PATH` before Python starts.",
         link="libraries",
         blocks=True,
         broken=f"""

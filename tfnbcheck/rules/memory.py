@@ -5,21 +5,17 @@ from __future__ import annotations
 from typing import Iterator
 
 from ..model import Facts, Fix, Stage
-from .base import Note, Rule, Sighting, before, tensorflow, wants_cuda
+from .base import Note, Rule, Sighting, before_devices, holds_memory, tensorflow, wants_cuda
 
 _GROWTH = "TF_FORCE_GPU_ALLOW_GROWTH"
 _HEADROOM = 600 << 20  # about what a CUDA context, cuBLAS and cuDNN take before the first tensor
-
-
-def _holds_memory(facts: Facts) -> bool:
-    return any(holder.own for gpu in facts.driver.gpus for holder in gpu.holders)
 
 
 def _card_full(facts: Facts) -> Note | None:
     first = facts.driver.visible[0].name if facts.driver.visible else None
     gpus = [gpu for gpu in facts.driver.gpus if gpu.name == first]
     free = [gpu.memory_total - gpu.memory_used for gpu in gpus if gpu.memory_total and gpu.memory_used is not None]
-    if not wants_cuda(facts) or facts.process.stage >= Stage.LISTED or _holds_memory(facts):
+    if not wants_cuda(facts) or facts.process.stage >= Stage.LISTED or holds_memory(facts):
         return None
     if not free or max(free) >= _HEADROOM:
         return None
@@ -33,10 +29,7 @@ def _card_full(facts: Facts) -> Note | None:
 
 def _grow(facts: Facts) -> Iterator[Fix]:
     if wants_cuda(facts) and facts.process.env.get(_GROWTH) != "true":
-        # `tf.test.is_gpu_available()` makes the allocator too, and shows only as a listing unknown to Python.
-        unsure = facts.process.stage >= Stage.LISTED and (facts.process.listed is None or _holds_memory(facts))
-        when = "restart" if unsure else before(facts, Stage.RUNNING)
-        yield Fix("Take GPU memory only as needed", when, "choice", env={_GROWTH: "true"})
+        yield Fix("Take GPU memory only as needed", before_devices(facts), "choice", env={_GROWTH: "true"})
 
 
 def _on_host(seen: Sighting, facts: Facts | None) -> Note | None:
