@@ -127,6 +127,7 @@ UNEXPLAINED = [
     "ImportError: DLL load failed while importing _imaging: The specified module could not be found.",
     "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB",
     "RuntimeError: CUDA error: an illegal memory access was encountered",
+    HARMLESS["onednn"] + "\nSomething new went wrong\n\t [[{{node a}}]] [Op:__inference_f_1]",
     HARMLESS["onednn"] + " " + absl("E", "new_thing.cc:1", "A fault on the same line"),
     absl("E", "new_thing.cc:1", "A fault before a harmless line\n") + HARMLESS["ptx-feature"],
 ]  # fmt: skip

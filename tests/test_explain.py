@@ -54,7 +54,7 @@ def test_exit_status_and_text(cli):
         (b"", "is empty"),
         (b" \r\n\r\n", "is empty"),
         (gzip.compress(LOG.encode()), "is not text"),
-        (bytes(5000), "is not text"),
+        (bytes(5000), "is empty"),
         (LOG.encode("utf-16-le"), "save it as UTF-8"),
         (b'{"cells": [', "is a damaged notebook"),
         (notebook().encode(), "no saved output"),

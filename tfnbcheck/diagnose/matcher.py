@@ -100,6 +100,13 @@ def match(message: str) -> tuple[list[Sign], bool]:
     return signs, any(_pieces(sign.phrase, True) != _pieces(sign.phrase, False) for _, sign in near)
 
 
+def has_own_line(text: str) -> bool:
+    """Whether the text holds, after any prefix, a harmless message that is printed without a header."""
+    index, data = _index()[0], squash(text)
+    signs = (sign for word in index.keys() & words(text.encode("utf-8", "replace")) for _, sign in index[word])
+    return any(sign.role == "harmless" and sign.phrase[0] == "^" and _holds(data, sign.phrase[1:]) for sign in signs)
+
+
 def span(lines: list[str], sign: Sign) -> slice:
     """The fewest of `lines` that hold the sign."""
     phrase, parts = sign.phrase.lstrip("^"), [squash(line) for line in lines]

@@ -45,7 +45,7 @@ def _kind(line: bytes) -> str:
     if kind != "P" or not matcher.is_telling(text.encode("utf-8", "replace")):
         return kind
     # A harmless line starts a record of its own, or it would vouch for an unknown error before it.
-    return "S" if any(sign.role == "harmless" and sign.phrase[0] == "^" for sign in matcher.match(text)[0]) else "H"
+    return "S" if matcher.has_own_line(text) else "H"
 
 
 def _separate(line: bytes) -> list[bytes]:

@@ -97,8 +97,7 @@ class Tally:
         signs = [sign for sign in signs if sign.owner not in vetoed]
         harmless = [sign for sign in signs if sign.role == "harmless"]
         problems = [sign for sign in signs if sign.role in _PROBLEMS]
-        if not problems and not harmless:
-            problems = [sign for sign in signs if sign.role == "symptoms"]
+        problems = problems or [sign for sign in signs if sign.role == "symptoms"]
 
         def keep(seen: Seen, sign: matcher.Sign | None) -> Seen:
             role = sign.role if sign else "failure"

@@ -37,7 +37,7 @@ def read_text(text: str) -> Iterator[Block]:
 
 
 def _blocks(chunks: Iterator[str]) -> Iterator[Block]:
-    first = next((chunk for chunk in chunks if chunk.strip()), None)
+    first = next((chunk for chunk in chunks if chunk.strip("\0 \t\r\n")), None)
     if first is None:
         raise UnreadableError("is empty: there is nothing to explain")
     head = first[:8192]

@@ -22,6 +22,7 @@ _FATAL = re.compile(
 )
 _ERROR = re.compile(
     r"(?<=\w)(?:Error|Exception)(?: ?[:：]| \(see above| {2,80}Traceback)|Traceback \(most recent call last"
+    r"|\[Op:|Graph execution error|root error\(s\) found"
     r"|^\W{0,12}(?:ERROR|FATAL|CRITICAL|[Ee]rror|[Ff]atal)(?: error)? ?[:\]]"
 )
 _PYTHON = re.compile(r"(?:WARNING|INFO):(?:tensorflow|absl|root):|\w(?:Warning): ")

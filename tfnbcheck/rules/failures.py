@@ -9,11 +9,8 @@ FAILURES = """
     ^{INTERNAL|UNKNOWN|NOT_FOUND|Not found|UNAVAILABLE|ABORTED}:
     {InvalidArgumentError|InternalError|NotFoundError|UnknownError|UnimplementedError|FailedPreconditionError}
     {ValueError|TypeError|AttributeError|RuntimeError|ImportError|ModuleNotFoundError|KeyError|IndexError}
-    [Op:
     [[ ... node ... ]]
-    Graph execution error
     Detected at node
-    root error(s) found
     Check failed
     {CUDA_ERROR|CUPTI_ERROR|CUDNN_STATUS|CUBLAS_STATUS|CUSOLVER_STATUS|CUSPARSE_STATUS}
     {CUDA|cuDNN|cuBLAS} error
