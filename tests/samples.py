@@ -10,15 +10,24 @@ def absl(level, place, message):
 
 
 def cuinit(status):
-    return absl("E", "cuda_platform.cc:52", f"failed call to cuInit: INTERNAL: CUDA error: Failed call to cuInit: {status}")
+    return absl(
+        "E", "cuda_platform.cc:52", f"failed call to cuInit: INTERNAL: CUDA error: Failed call to cuInit: {status}"
+    )
 
 
 def versions(library, module):
-    return [dated("I", "cuda_diagnostics.cc:200", f"{name} reported version is: {version}") for name, version in (("libcuda", library), ("kernel", module))]
+    return [
+        dated("I", "cuda_diagnostics.cc:200", f"{name} reported version is: {version}")
+        for name, version in (("libcuda", library), ("kernel", module))
+    ]
 
 
 def no_library(name):
-    return dated("W", "dso_loader.cc:64", f"Could not load dynamic library '{name}'; dlerror: {name}: cannot open shared object file: No such file or directory")
+    return dated(
+        "W",
+        "dso_loader.cc:64",
+        f"Could not load dynamic library '{name}'; dlerror: {name}: cannot open shared object file: No such file or directory",
+    )
 
 
 def op_failed(status):

@@ -19,18 +19,26 @@ LOG = "\n".join([HARMLESS["onednn"], no_library("libcufft.so.10"), *SKIPPING, "n
 def cli(tmp_path):
     def cli(*arguments, data=b"", **variables):
         command = [sys.executable, "-m", "tfnbcheck", *map(str, arguments)]
-        done = subprocess.run(command, input=data, capture_output=True, env=clean_env(tmp_path, **variables), cwd=tmp_path)
+        done = subprocess.run(
+            command, input=data, capture_output=True, env=clean_env(tmp_path, **variables), cwd=tmp_path
+        )
         return done.returncode, done.stdout.decode(errors="replace"), done.stderr.decode()
 
     return cli
 
 
 def notebook(*outputs):
-    cells = [{"cell_type": "code", "execution_count": n + 3, "source": "Illegal instruction", "outputs": [one]} for n, one in enumerate(outputs)]
+    cells = [
+        {"cell_type": "code", "execution_count": n + 3, "source": "Illegal instruction", "outputs": [one]}
+        for n, one in enumerate(outputs)
+    ]
     return json.dumps({"cells": [{"cell_type": "markdown", "source": "Killed"}, *cells], "nbformat": 4}, indent=1)
 
 
-@pytest.mark.parametrize(("encoding", "mark"), [("utf-8", ""), ("utf-8", "\ufeff"), ("utf-16-le", "\ufeff"), ("utf-16-be", "\ufeff"), ("cp1252", "")])
+@pytest.mark.parametrize(
+    ("encoding", "mark"),
+    [("utf-8", ""), ("utf-8", "\ufeff"), ("utf-16-le", "\ufeff"), ("utf-16-be", "\ufeff"), ("cp1252", "")],
+)
 def test_every_encoding_gives_the_same_report_from_a_file_and_from_stdin(cli, tmp_path, encoding, mark):
     data = (mark + LOG.replace("\n", "\r\n")).encode(encoding)
     (tmp_path / "a.log").write_bytes(data)
@@ -75,9 +83,17 @@ def test_what_is_not_a_log_gets_a_clear_message_and_keeps_its_place(cli, tmp_pat
 
 def test_a_notebook_is_read_by_its_outputs_with_cell_numbers():
     stream = {"output_type": "stream", "name": "stderr", "text": LOG.splitlines(keepends=True)}
-    error = {"output_type": "error", "ename": "TypeError", "evalue": "Descriptors cannot be created directly.", "traceback": ["\x1b[31mTypeError\x1b[0m"]}
+    error = {
+        "output_type": "error",
+        "ename": "TypeError",
+        "evalue": "Descriptors cannot be created directly.",
+        "traceback": ["\x1b[31mTypeError\x1b[0m"],
+    }
     report = tfnbcheck.explain(notebook(stream, error))
-    assert [(one.id, one.cells) for one in report.problems] == [("protobuf-incompatible", (4,)), ("cuda-library-missing", (3,))]
+    assert [(one.id, one.cells) for one in report.problems] == [
+        ("protobuf-incompatible", (4,)),
+        ("cuda-library-missing", (3,)),
+    ]
 
 
 def test_a_notebook_past_the_limit_is_refused(monkeypatch):

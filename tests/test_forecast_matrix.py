@@ -61,16 +61,44 @@ case("driver-but-no-card", "2.22", None, STANDIN_GPU_COUNT=0)
 
 for release in ("2.4", "2.10", "2.16"):
     case("system-cuda", release, None, True, setup=lambda w: w.path.append(toolkit(w.folder / "cuda", w.release)))
-case("no-curand", "2.10", "cuda-library-missing", setup=lambda w: w.path.append(toolkit(w.folder / "cuda", "2.10", ["curand"])))
-case("toolkit-of-2.10", "2.4", "cuda-library-missing", setup=lambda w: w.path.append(toolkit(w.folder / "cuda", "2.10")))
-case("path-set-too-late", "2.10", "cuda-library-missing", setup=lambda w: w.env.update(BEFORE=f"os.environ['LD_LIBRARY_PATH'] += ':{toolkit(w.folder / 'cuda', '2.10')}'"))
+case(
+    "no-curand",
+    "2.10",
+    "cuda-library-missing",
+    setup=lambda w: w.path.append(toolkit(w.folder / "cuda", "2.10", ["curand"])),
+)
+case(
+    "toolkit-of-2.10", "2.4", "cuda-library-missing", setup=lambda w: w.path.append(toolkit(w.folder / "cuda", "2.10"))
+)
+case(
+    "path-set-too-late",
+    "2.10",
+    "cuda-library-missing",
+    setup=lambda w: w.env.update(BEFORE=f"os.environ['LD_LIBRARY_PATH'] += ':{toolkit(w.folder / 'cuda', '2.10')}'"),
+)
 # A RUNPATH turns off the RPATH of conda's Python; 2.4 has none.
 case("conda-libraries", "2.4", None, True, setup=lambda w: toolkit(w.overlay(conda=True).prefix / "lib", "2.4"))
-case("conda-libraries", "2.10", "cuda-library-missing", setup=lambda w: toolkit(w.overlay(conda=True).prefix / "lib", "2.10"))
+case(
+    "conda-libraries",
+    "2.10",
+    "cuda-library-missing",
+    setup=lambda w: toolkit(w.overlay(conda=True).prefix / "lib", "2.10"),
+)
 
 for name in ("cudart", "cublas", "cublasLt", "cufft", "cusolver", "cusparse", "cudnn", "nvJitLink"):
-    case(f"no-{name}", "2.22", "cuda-library-missing", setup=lambda w, name=name: w.overlay().remove(f"nvidia/*/lib/lib{name}.so.*"))
-case("no-optional-libraries", "2.22", None, True, setup=lambda w: w.overlay().remove("nvidia/curand", "nvidia/nccl", "nvidia/cuda_nvrtc"))
+    case(
+        f"no-{name}",
+        "2.22",
+        "cuda-library-missing",
+        setup=lambda w, name=name: w.overlay().remove(f"nvidia/*/lib/lib{name}.so.*"),
+    )
+case(
+    "no-optional-libraries",
+    "2.22",
+    None,
+    True,
+    setup=lambda w: w.overlay().remove("nvidia/curand", "nvidia/nccl", "nvidia/cuda_nvrtc"),
+)
 
 
 def old_nvjitlink(world):
@@ -89,8 +117,27 @@ case("old-nvjitlink-ahead", "2.22", "cuda-library-conflict", setup=old_nvjitlink
 case("damaged-copy-ahead", "2.22", "cuda-library-conflict", setup=lambda w: junk(w, b"not a library" * 9))
 ARM = b"\x7fELF\x02\x01\x01" + bytes(9) + b"\x03\0\xb7\0\x01\0\0\0" + bytes(1000)
 case("copy-for-another-processor-ahead", "2.22", None, True, setup=lambda w: junk(w, ARM))
-case("old-cudnn-ahead", "2.22", "cudnn-version-mismatch", True, CONVOLVE, lambda w: w.runtime("libcudart.so.12", "libcudnn.so.9"), STANDIN_CUDNN_VERSION="9.3.0")
-case("cudnn-loaded-by-another-package", "2.19", "cudnn-version-mismatch", True, CONVOLVE, lambda w: (w.runtime("libcudart.so.12"), w.env.update(BEFORE=f"import ctypes; ctypes.CDLL('{standin()}/runtime/libcudnn.so.9')")), STANDIN_CUDNN_VERSION="9.1.0")
+case(
+    "old-cudnn-ahead",
+    "2.22",
+    "cudnn-version-mismatch",
+    True,
+    CONVOLVE,
+    lambda w: w.runtime("libcudart.so.12", "libcudnn.so.9"),
+    STANDIN_CUDNN_VERSION="9.3.0",
+)
+case(
+    "cudnn-loaded-by-another-package",
+    "2.19",
+    "cudnn-version-mismatch",
+    True,
+    CONVOLVE,
+    lambda w: (
+        w.runtime("libcudart.so.12"),
+        w.env.update(BEFORE=f"import ctypes; ctypes.CDLL('{standin()}/runtime/libcudnn.so.9')"),
+    ),
+    STANDIN_CUDNN_VERSION="9.1.0",
+)
 
 
 def stub(world):
@@ -109,13 +156,27 @@ case("no-nvml", "2.22", "driver-missing", setup=lambda w: only(w, "libcuda.so.1"
 case("no-nvml", "2.19", None, True, setup=lambda w: only(w, "libcuda.so.1"))
 case("nvml-mismatch", "2.22", "driver-version-mismatch", STANDIN_NVML_ERROR=18)
 case("nvml-not-loaded", "2.22", "driver-missing", STANDIN_NVML_ERROR=9)
-for code, cause in {100: "no-device", 802: "driver-init-failed", 803: "driver-version-mismatch", 804: "driver-version-mismatch", 999: "driver-init-failed"}.items():
+for code, cause in {
+    100: "no-device",
+    802: "driver-init-failed",
+    803: "driver-version-mismatch",
+    804: "driver-version-mismatch",
+    999: "driver-init-failed",
+}.items():
     case(f"cuinit-{code}", "2.22", cause, STANDIN_CUINIT_ERROR=code)
 for value in ("", "-1", "2", "0,0", "'0'"):
     case(f"visible={value}", "2.22", "gpu-hidden", CUDA_VISIBLE_DEVICES=value, STANDIN_GPU_COUNT=2)
 for value in ("1,7,0", "GPU-57a4d101"):
     case(f"visible={value}", "2.22", None, True, CUDA_VISIBLE_DEVICES=value, STANDIN_GPU_COUNT=2)
-case("old-driver", "2.22", "driver-too-old", True, "tf.ones(2) + 1", STANDIN_CUDA_VERSION=10020, STANDIN_DRIVER_VERSION="440.33")
+case(
+    "old-driver",
+    "2.22",
+    "driver-too-old",
+    True,
+    "tf.ones(2) + 1",
+    STANDIN_CUDA_VERSION=10020,
+    STANDIN_DRIVER_VERSION="440.33",
+)
 case("kepler", "2.22", "gpu-arch-unsupported", STANDIN_CC="3.0")
 case("maxwell", "2.22", "gpu-arch-unsupported", True, "", STANDIN_CC="5.2")
 case("blackwell", "2.19", "gpu-arch-unsupported", True, "", STANDIN_CC="12.0")
@@ -142,11 +203,24 @@ def pin(world, name, requirement):
 
 case("cpu-build-over-it", "2.22", "cpu-only-build", setup=cpu_over_gpu)
 case("over-the-cpu-build", "2.22", "tensorflow-overlap", True, setup=gpu_over_cpu)
-case("no-tensorflow", "2.22", "tensorflow-missing", later="", setup=lambda w: w.overlay().remove("tensorflow", "tensorflow-*"))
+case(
+    "no-tensorflow",
+    "2.22",
+    "tensorflow-missing",
+    later="",
+    setup=lambda w: w.overlay().remove("tensorflow", "tensorflow-*"),
+)
 case("numpy-2", "2.10", "numpy-incompatible", later="", setup=lambda w: pin(w, "numpy", "numpy==2.0.2"))
 case("protobuf-4", "2.10", "protobuf-incompatible", later="", setup=lambda w: pin(w, "google", "protobuf==4.25.3"))
 case("protobuf-4", "2.22", "protobuf-incompatible", later="", setup=lambda w: pin(w, "google", "protobuf==4.25.3"))
-case("keras-2.12", "2.10", "keras-incompatible", True, "tf.keras.layers.Dense(1)", lambda w: pin(w, "keras", "keras==2.12.0"))
+case(
+    "keras-2.12",
+    "2.10",
+    "keras-incompatible",
+    True,
+    "tf.keras.layers.Dense(1)",
+    lambda w: pin(w, "keras", "keras==2.12.0"),
+)
 case("legacy-keras-absent", "2.22", "keras-incompatible", True, "tf.keras.layers.Dense(1)", TF_USE_LEGACY_KERAS=1)
 
 # These depend on the machine's own toolkits, and have their own tests.
@@ -161,7 +235,6 @@ def root(report, wanted):
 @pytest.mark.parametrize("name", CASES)
 def test_the_forecast_comes_true(name, tmp_path):
 
-
     release, cause, usable, later, setup, variables = CASES[name]
     world = World(tmp_path, release)
     if setup:
@@ -169,7 +242,12 @@ def test_the_forecast_comes_true(name, tmp_path):
     path = ":".join(map(str, world.path))
     env = clean_env(tmp_path, LD_LIBRARY_PATH=path, LATER=later or "", **variables, **world.env)
     done = subprocess.run([world.python, "-c", SCRIPT], env=env, cwd=tmp_path, capture_output=True, text=True)
-    said = {key: value for line in done.stdout.splitlines() if line.startswith("{") for key, value in json.loads(line).items()}
+    said = {
+        key: value
+        for line in done.stdout.splitlines()
+        if line.startswith("{")
+        for key, value in json.loads(line).items()
+    }
 
     assert bool(said.get("listed")) == usable, done.stderr
     for report in filter(None, (said["forecast"], said.get("after"))):

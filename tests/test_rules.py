@@ -45,12 +45,16 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_each_cause_is_one_finding(form):
     got = [tfnbcheck.explain(FORMS[form]("\n".join(lines))) for _, _, lines in CAUSES]
-    assert [([one.id for one in report.problems], report.verdict) for report in got] == [([cause], verdict) for cause, verdict, _ in CAUSES]
+    assert [([one.id for one in report.problems], report.verdict) for report in got] == [
+        ([cause], verdict) for cause, verdict, _ in CAUSES
+    ]
 
 
 @pytest.mark.parametrize("form", FORMS)
 def test_harmless_lines_are_ok_and_unknown_errors_are_not(form):
-    assert {kind: tfnbcheck.explain(FORMS[form](text)).verdict for kind, text in HARMLESS.items()} == dict.fromkeys(HARMLESS, "ok")
+    assert {kind: tfnbcheck.explain(FORMS[form](text)).verdict for kind, text in HARMLESS.items()} == dict.fromkeys(
+        HARMLESS, "ok"
+    )
     assert [tfnbcheck.explain(FORMS[form](text)).verdict for text in UNEXPLAINED] == ["unexplained"] * len(UNEXPLAINED)
 
 
@@ -62,7 +66,9 @@ def test_each_harmless_record_is_named_and_folds_whole(kind):
 
 
 def test_every_rule_has_a_sample_and_points_at_real_causes():
-    assert {cause for cause, _, _ in CAUSES} == {rule.id for rule in rules.RULES if rule.broken or rule.degraded or rule.symptoms}
+    assert {cause for cause, _, _ in CAUSES} == {
+        rule.id for rule in rules.RULES if rule.broken or rule.degraded or rule.symptoms
+    }
     assert list(HARMLESS) == [kind.id for kind in rules.HARMLESS]
     assert {symptom for rule in rules.RULES for symptom in rule.explains} <= rules.BY_ID.keys()
 
@@ -72,8 +78,13 @@ def test_explanations_name_the_file_the_version_and_the_way_out():
         finding = tfnbcheck.explain(text).problems[0]
         return f"{finding.title} {finding.detail} {finding.fixes[0].steps}"
 
-    assert "could not load `cudart64_101.dll`, so it cannot use the GPU. It needs CUDA 10.1." in words(no_library("cudart64_101.dll"))
-    assert re.search(r"`cupti64_110.dll`.*Training is not affected.*`TensorBoard\(profile_batch=0\)` is enough", words(no_library("cupti64_110.dll")))
+    assert "could not load `cudart64_101.dll`, so it cannot use the GPU. It needs CUDA 10.1." in words(
+        no_library("cudart64_101.dll")
+    )
+    assert re.search(
+        r"`cupti64_110.dll`.*Training is not affected.*`TensorBoard\(profile_batch=0\)` is enough",
+        words(no_library("cupti64_110.dll")),
+    )
 
 
 def test_gpu_usable_from_a_log():
@@ -93,7 +104,14 @@ def test_lines_that_differ_only_in_a_code_are_told_apart():
     assert tfnbcheck.explain(text).problems[0].id == "driver-version-mismatch"
 
 
-LINES = [*(line for _, _, lines in CAUSES for line in lines), *NOISE.split("\n"), *UNEXPLAINED, "", "Epoch 1/9\r", "━" * 9]
+LINES = [
+    *(line for _, _, lines in CAUSES for line in lines),
+    *NOISE.split("\n"),
+    *UNEXPLAINED,
+    "",
+    "Epoch 1/9\r",
+    "━" * 9,
+]
 
 
 @given(st.lists(st.sampled_from(LINES), min_size=1, max_size=25), st.integers(1, 400))
@@ -102,7 +120,11 @@ def test_the_size_of_the_blocks_never_changes_the_report(lines, size):
     assert explain((None, data[n : n + size]) for n in range(0, len(data), size)) == explain([(None, data)])
 
 
-@given(st.lists(st.one_of(st.text(max_size=30), st.sampled_from(LINES), st.sampled_from(LINES).map(lambda s: s[: len(s) // 2]))))
+@given(
+    st.lists(
+        st.one_of(st.text(max_size=30), st.sampled_from(LINES), st.sampled_from(LINES).map(lambda s: s[: len(s) // 2]))
+    )
+)
 def test_any_text_gets_a_report_or_a_refusal(parts):
     try:
         report = tfnbcheck.explain("".join(parts))
@@ -111,7 +133,24 @@ def test_any_text_gets_a_report_or_a_refusal(parts):
     assert json.loads(json.dumps(report.to_dict()))["verdict"] in ("broken", "degraded", "unexplained", "ok")
 
 
-@pytest.mark.parametrize("piece", ["E ", "E a.cc", "a/", "\x1b[", " ", "Error", "1", "W0000 ", "&#", "libcudnn", "Killed ", "GLIBC_", "2030-02-03 04:05:06.1: E "])
+@pytest.mark.parametrize(
+    "piece",
+    [
+        "E ",
+        "E a.cc",
+        "a/",
+        "\x1b[",
+        " ",
+        "Error",
+        "1",
+        "W0000 ",
+        "&#",
+        "libcudnn",
+        "Killed ",
+        "GLIBC_",
+        "2030-02-03 04:05:06.1: E ",
+    ],
+)
 def test_time_grows_no_faster_than_the_text(piece):
     def cost(size):
         text = f"{no_library('libcudnn.so.8')} {piece * (size // len(piece))}\nx {piece * (size // len(piece))}"

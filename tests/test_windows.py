@@ -41,7 +41,9 @@ def toolkit(standin, tmp_path):
 
 def add_ptxas(folder):
     folder.mkdir(parents=True, exist_ok=True)
-    subprocess.run(["x86_64-w64-mingw32-gcc", "-xc", "-o", folder / "ptxas.exe", "-"], input=PTXAS, text=True, check=True)
+    subprocess.run(
+        ["x86_64-w64-mingw32-gcc", "-xc", "-o", folder / "ptxas.exe", "-"], input=PTXAS, text=True, check=True
+    )
 
 
 @pytest.fixture
@@ -61,7 +63,9 @@ def start(standin, tmp_path):
 
 def run(tmp_path, *arguments, path=(), **variables):
     env = wine.variables(tmp_path, *path, **variables)
-    return subprocess.run(["wine", wine.PYTHON, *arguments], env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    return subprocess.run(
+        ["wine", wine.PYTHON, *arguments], env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True
+    )
 
 
 def check(tmp_path, *path, **variables):
@@ -96,7 +100,9 @@ def test_stock_fails_at_cupti_and_dies_without_ptxas_and_the_next_kernel_says_wh
 def test_one_fix_mends_the_dlls_cupti_ptxas_and_zlib(start, standin, toolkit, tmp_path):
     add_ptxas(tmp_path / "nvcc" / "bin")
     shutil.copy(standin / "dummy.dll", toolkit / "extras" / "CUPTI" / "lib64" / "zlibwapi.dll")
-    kernel = start(CUDA_PATH=windows_path(toolkit), CUDA_PATH_V11_2=windows_path(tmp_path / "nvcc"), STANDIN_CUDNN_VERSION="8.6.0")
+    kernel = start(
+        CUDA_PATH=windows_path(toolkit), CUDA_PATH_V11_2=windows_path(tmp_path / "nvcc"), STANDIN_CUDNN_VERSION="8.6.0"
+    )
     fixed = kernel.run("%load_ext tfnbcheck\n%tfcheck fix").shown
     for title in ("Load 8 libraries", "Load cupti64_112.dll", "Load zlibwapi.dll", "Put ptxas 11.2.152"):
         assert f"Fixed: {title}" in fixed

@@ -84,6 +84,7 @@ class Install:
     cudnn: str = ""
     capabilities: tuple[tuple[int, int], ...] = ()
     files: Mapping[str, str] = field(default_factory=dict)  # "cusolver": "libcusolver.so.11"
+    runtime: tuple[str, ...] = ()  # the Visual C++ DLLs that it needs
 
     @property
     def version(self) -> str:
@@ -187,6 +188,8 @@ class Facts:
     driver: Driver = Driver()
     xla: Xla | None = None  # None if there is no GPU to compile for
     elsewhere: tuple[Interpreter, ...] = ()
+    toolkits: tuple[str, ...] = ()  # the versions of the CUDA toolkits that are installed
+    missing_runtime: tuple[str, ...] = ()
 
     def library(self, name: str) -> Library | None:
         return next((library for library in self.libraries if library.name == name), None)
@@ -212,6 +215,7 @@ class Fix:
     when: When = "manual"
     consent: Consent = "process"
     preload: tuple[str, ...] = ()
+    rename: str = ""  # load the last of those from a private copy with this name
     env: Mapping[str, str | None] = field(default_factory=dict)  # None removes the variable
     install: tuple[str, ...] = ()
     steps: str = ""

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import ctypes
 import os
+import sys
 from typing import Mapping
 
 from ..model import Fix, Outcome, Stage
 from ..probes.process import python_stage
 from ..session import Applied, Session
+from . import copies
 
 _READ_AGAIN = "TF_USE_LEGACY_KERAS"  # changing it after the import, either way, mixes Keras 2 and 3
 
@@ -23,10 +25,14 @@ def _set(variables: Mapping[str, str | None]) -> None:
 
 def apply(session: Session, cause: str, fix: Fix) -> None:
     """Raises OSError if a library does not load. An interrupted fix can be run again, or undone."""
+    fix = copies.make(fix)
     session.applied.append(Applied(cause, fix, {name: os.environ.get(name) for name in fix.env}))
     _set(fix.env)
     for path in fix.preload:
-        ctypes.CDLL(path)  # never unloaded: a later request for its soname gets this copy
+        if sys.platform == "win32":  # Python from the Microsoft Store does not search PATH
+            os.add_dll_directory(os.path.dirname(path))
+        # Never unloaded: a later request for its name gets this copy. `winmode` seeks its own DLLs on PATH.
+        ctypes.CDLL(path, winmode=8)
 
 
 def take_back(applied: Applied) -> Outcome:

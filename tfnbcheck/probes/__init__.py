@@ -17,11 +17,12 @@ def gather(starting_env: Mapping[str, str], watched: bool = False, reuse: bool =
     driver_trial = driver.Probe(here, loaded, reuse)  # runs while the rest is read
     installed = packages.read()
     tensorflow = install.read(installed)
-    facts = Facts(system.read(), here, installed, tensorflow)
+    lacking = tuple(file for file in (tensorflow.runtime if tensorflow else ()) if not LOADER.find(file, here, None))
+    facts = Facts(system.read(), here, installed, tensorflow, missing_runtime=lacking)
     library_trial = None
     if tensorflow and tensorflow.files and (facts.system.cards or driver_trial.present):
         library_trial = libraries.Probe(tensorflow, here, loaded, driver_trial.path)
-        facts = replace(facts, xla=xla.read(tensorflow, here))
+        facts = replace(facts, xla=xla.read(tensorflow, here), toolkits=libraries.toolkits(here))
     state, driver_libraries = driver_trial.result(tensorflow)
     facts = replace(facts, driver=state, libraries=driver_libraries + (library_trial.result() if library_trial else ()))
     if not facts.has_card:

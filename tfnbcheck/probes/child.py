@@ -24,7 +24,7 @@ def say(**step: object) -> None:
 def load(path: str) -> ctypes.CDLL | None:
     say(loading=path)
     try:
-        library = ctypes.CDLL(path)
+        library = ctypes.CDLL(path, winmode=8)  # on Windows, seek its dependencies on PATH, as TensorFlow does
     except OSError as error:
         say(path=path, error=str(error))
         return None
@@ -56,8 +56,10 @@ def try_cuda(cuda: ctypes.CDLL) -> None:
     say(init=status, cuda=version, visible=visible)
 
 
-def try_nvml(interval: float | None) -> None:
+def try_nvml(library: ctypes.CDLL, interval: float | None) -> None:
     import pynvml
+
+    pynvml.nvmlLib = library  # or it would look for a copy of its own
 
     def ask(name: str, *arguments: object) -> Any:
         """A figure that the card, the driver or these bindings cannot give costs only that figure."""
@@ -101,15 +103,17 @@ def try_nvml(interval: float | None) -> None:
 
 
 def main(request: dict[str, Any]) -> None:
-    if sys.platform != "win32":
+    if sys.platform == "win32":
+        ctypes.windll.kernel32.SetErrorMode(0x8003)  # no dialog about a bad DLL or a crash
+    else:
         import resource
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     sys.path += request["path"]
     for path in request.get("load", ()):
         load(path)
-    if request.get("nvml") and load(request["nvml"]):
-        try_nvml(request.get("interval"))
+    if request.get("nvml") and (nvml := load(request["nvml"])):
+        try_nvml(nvml, request.get("interval"))
     if request.get("cuda") and (cuda := load(request["cuda"])):
         try_cuda(cuda)
     say(done=True)

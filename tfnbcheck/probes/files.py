@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 
 
 def read(*parts: str, limit: int = -1) -> str:
@@ -26,3 +27,8 @@ def modified(path: str) -> int:
         return os.stat(path).st_mtime_ns
     except OSError:
         return 0
+
+
+def wheels() -> list[str]:
+    """The folders of NVIDIA's wheels, in either layout: `nvidia/cublas` or `nvidia/cu13`."""
+    return [wheel for entry in sys.path for wheel in children(os.path.join(entry or ".", "nvidia"))]

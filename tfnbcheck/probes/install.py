@@ -28,10 +28,11 @@ def read(packages: Mapping[str, Package]) -> Install | None:
     header = files.read(path, "include/external/local_config_cuda/cuda/cuda/cuda_config.h")
     config = dict(re.findall(r'(?m)^#define TF_(\w+?)(?:_VERSION)? "?([^"\n]*)', header))
     info = files.read(path, "python/platform/build_info.py")
+    runtime = tuple(re.findall(r"msvcp\w+\.dll", info))
     if re.search(r"is_rocm_build\W{1,6}True", info):
         return Install(path, _owner(path, packages, "rocm"), "rocm")
     if not config.get("CUDA") and not re.search(r"is_cuda_build\W{1,6}True", info):
-        return Install(path, _owner(path, packages, "cpu"), "cpu")
+        return Install(path, _owner(path, packages, "cpu"), "cpu", runtime=runtime)
     # Before 2.3 one version names most files, and until 2.13 CUPTI goes by the toolkit's.
     suffixes = {name: config.get(name.upper(), config.get("CUDA_LIB")) for name in _NAMES}
     suffixes.update(
@@ -52,6 +53,7 @@ def read(packages: Mapping[str, Package]) -> Install | None:
         ".".join(re.findall(r"#define CUDNN_(?:MAJOR|MINOR) (\d+)", cudnn)) or LOADER.version(config.get("CUDNN", "")),
         tuple(divmod(int(target), 10) for target in targets),
         {name: LOADER.file(name, suffix) for name, suffix in suffixes.items() if suffix},
+        runtime,
     )
 
 

@@ -13,7 +13,7 @@ from .trial import Question, environment
 
 _ROUNDS = 6  # of trying other copies
 # TensorFlow's own order. A library that an earlier one links to is found through that one's search path.
-_OPENED = ("cudart", "cublas", "cublasLt", "cufft", "curand", "cusolver", "cusparse", "cudnn", "cupti")
+_OPENED = ("cudart", "cublas", "cublasLt", "cufft", "curand", "cusolver", "cusparse", "cudnn", "cupti", "zlibwapi")
 
 
 class Probe:
@@ -72,11 +72,21 @@ class Probe:
         )
 
 
+def toolkits(process: Process) -> tuple[str, ...]:
+    """The versions of the installed toolkits, which NVIDIA's installers put in the folder's name."""
+    names = (
+        re.search(r"[/\\](?:cuda-|v)(\d+\.\d+)$", root) for root in LOADER.toolkits(process) if os.path.isdir(root)
+    )
+    return tuple(sorted({name[1] for name in names if name}, key=numbers))
+
+
 def _resolve(tensorflow: Install, process: Process, loaded: Mapping[str, str]) -> list[Library]:
     """What the loader will do, in an order that is safe to preload."""
     wanted, asker = dict(tensorflow.files), LOADER.asker(tensorflow)
     if tensorflow.release >= (2, 13):
         wanted.pop("curand", None)
+    if wanted.get("cudnn") == "cudnn64_8.dll":
+        wanted["zlibwapi"] = "zlibwapi.dll"
     bound = dict(loaded)
 
     def bind(file: str, by: str | None) -> None:
@@ -96,4 +106,6 @@ def _resolve(tensorflow: Install, process: Process, loaded: Mapping[str, str]) -
         order.insert(1, ("nvJitLink", links[0]))
         for path in paths:
             bind(links[0], path)
-    return [Library(name, file, name != "cupti", bound.get(file), file in loaded) for name, file in order]
+    return [
+        Library(name, file, name not in ("cupti", "zlibwapi"), bound.get(file), file in loaded) for name, file in order
+    ]

@@ -61,7 +61,7 @@ class Linux:
         return None
 
     def copies(self, file: str, process: Process) -> list[str]:
-        folders = [os.path.join(wheel, "lib") for wheel in _wheels()]
+        folders = [os.path.join(wheel, "lib") for wheel in files.wheels()]
         for root in _roots(process):
             folders += [os.path.join(root, part) for part in ("lib64", "lib", "extras/CUPTI/lib64")]
             folders += [os.path.join(target, "lib") for target in files.children(os.path.join(root, "targets"))]
@@ -73,11 +73,7 @@ class Linux:
         return [os.path.abspath(path) for path in sorted(good, key=paths.index) if "/stubs/" not in path]
 
     def toolkits(self, process: Process) -> list[str]:
-        return [*_wheels(), *_roots(process), "/usr/lib/cuda", "/usr/lib/nvidia-cuda-toolkit"]
-
-
-def _wheels() -> list[str]:
-    return [wheel for entry in sys.path for wheel in files.children(os.path.join(entry or ".", "nvidia"))]
+        return [*files.wheels(), *_roots(process), "/usr/lib/cuda", "/usr/lib/nvidia-cuda-toolkit"]
 
 
 def _roots(process: Process) -> list[str]:

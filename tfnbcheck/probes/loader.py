@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Mapping, Protocol
 
 from ..model import Install, Process
@@ -37,7 +38,11 @@ class Loader(Protocol):
 
 
 def _choose() -> Loader:
-    from .linux import Linux
+    if sys.platform == "win32":
+        from .windows import Windows
+
+        return Windows()
+    from .linux import Linux  # on macOS it finds nothing, which is the truth
 
     return Linux()
 

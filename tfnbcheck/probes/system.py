@@ -16,7 +16,10 @@ def read() -> System:
     if sys.platform == "darwin":
         return System("macos", f"macOS {platform.mac_ver()[0]}", machine=machine)
     if sys.platform == "win32":
-        return System("windows", f"Windows {platform.version()}", machine=machine)
+        from .windows import has_avx, has_card
+
+        avx = has_avx() if machine == "x86_64" else None
+        return System("windows", f"Windows {platform.version()}", machine=machine, avx=avx, cards=int(has_card()))
     release = dict(re.findall(r'(?m)^(\w+)="?([^"\n]*)', files.read("/etc/os-release")))
     flags = re.search(r"(?m)^flags\s*:(.*)", files.read("/proc/cpuinfo", limit=8192))
     wsl = "microsoft" in platform.release().lower()

@@ -7,10 +7,11 @@ name, and `*` marks a cut word.
 
 from __future__ import annotations
 
+import ntpath
 from dataclasses import dataclass
-from typing import Callable, Iterable, NamedTuple
+from typing import Callable, Iterable, NamedTuple, Sequence
 
-from ..model import Facts, Fix, Severity, Stage, When
+from ..model import Facts, Fix, Library, Severity, Stage, When
 
 
 class Note(NamedTuple):
@@ -102,6 +103,17 @@ def cpu_machine(_: Sighting, facts: Facts | None) -> Note | None:
     if facts is None or facts.has_card:
         return None
     return Note("harmless", "No NVIDIA GPU found", "This machine has none, so TensorFlow runs on the CPU.")
+
+
+def load(facts: Facts, title: str, when: When, libraries: Sequence[Library]) -> Fix:
+    """Load each library by its path, the spare if there is one. Windows finds their own DLLs only through PATH."""
+    paths = tuple(filter(None, (library.spare or library.path for library in libraries)))
+    if facts.system.os != "windows":
+        return Fix(title, when, preload=paths)
+    folders = [ntpath.dirname(library.spare) for library in libraries if library.spare]
+    path = ";".join([*dict.fromkeys(folders), facts.process.env.get("PATH", "")])
+    renamed = ntpath.basename(paths[-1]).lower() != libraries[-1].file.lower()
+    return Fix(title, when, preload=paths, rename=libraries[-1].file * renamed, env={"PATH": path})
 
 
 def install(facts: Facts, title: str, requirements: Iterable[str], deadline: Stage = Stage.IMPORTED) -> Fix:

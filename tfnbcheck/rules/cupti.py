@@ -6,7 +6,7 @@ import re
 from typing import Iterator
 
 from ..model import Facts, Fix, Stage
-from .base import Note, Rule, Sighting, cuda_wheels, install, wants_cuda
+from .base import Note, Rule, Sighting, cuda_wheels, install, load, wants_cuda
 
 _OPTIONAL = (
     "Only the profiler uses CUPTI. If you never meant to profile, `TensorBoard(profile_batch=0)` is enough: older "
@@ -30,8 +30,8 @@ def _reach(facts: Facts) -> Iterator[Fix]:
     # A failed start of the profiler lasts, and shows only in the log. Starting it also initialises the driver.
     in_time = not cupti.loaded and (process.watched or process.stage < Stage.LISTED)
     if cupti.spare:
-        yield Fix(f"Load {cupti.file} from the right place", "now" if in_time else "restart", preload=(cupti.spare,))
-    elif wheels := cuda_wheels(facts, "cupti"):
+        yield load(facts, f"Load {cupti.file} from the right place", "now" if in_time else "restart", [cupti])
+    elif (wheels := cuda_wheels(facts, "cupti")) and cupti.file not in ("libcupti.so.11.0", "libcupti.so.11.2"):
         yield install(facts, "Install NVIDIA's CUPTI wheel", wheels, Stage.RUNNING if in_time else Stage.FRESH)
 
 

@@ -6,8 +6,8 @@ import ntpath
 import re
 from typing import Iterator
 
-from ..model import Facts, Fix, Library, Stage
-from .base import Note, Rule, Sighting, awaits_gpu, before, cpu_machine, cuda_wheels, install, no_gpu, tensorflow
+from ..model import Facts, Fix, Library, Stage, numbers
+from .base import Note, Rule, Sighting, awaits_gpu, before, cpu_machine, cuda_wheels, install, load, no_gpu, tensorflow
 from .packages import declared
 from .startup import switch_kernel
 
@@ -41,13 +41,13 @@ def preload(facts: Facts) -> Iterator[Fix]:
         return
     # A spare's dependencies come before it, and only their paths find them.
     wanted = [library for library in facts.libraries[: facts.libraries.index(spared[-1]) + 1] if library.needed]
-    paths = [one.spare or one.path for one in wanted if one.spare or not (one.loaded or one.name in _DRIVER)]
+    wanted = [library for library in wanted if library.spare or not (library.loaded or library.name in _DRIVER)]
     # cudart is bound by the import, and a listing that found no driver leaves no trace.
     early = any(library.name in ("cudart", "driver") for library in spared)
     lost = facts.process.cudart_missed or any(library.loaded for library in spared)
     when = "restart" if lost else before(facts, Stage.IMPORTED if early else Stage.LISTED)
     title = f"Load {spared[0].file}" if len(spared) == 1 else f"Load {len(spared)} libraries"
-    yield Fix(f"{title} from the right place", when, preload=tuple(filter(None, paths)))
+    yield load(facts, f"{title} from the right place", when, wanted)
 
 
 def _provide(facts: Facts) -> Iterator[Fix]:
@@ -76,6 +76,9 @@ def _missing(facts: Facts) -> Note | None:
         return None
     if nowhere := [library for library in absent if not library.spare]:
         detail = f"It needs {_names(nowhere)}, which {'is' if len(nowhere) == 1 else 'are'} not installed."
+        built = ".".join(facts.tensorflow.cuda.split(".")[:2]) if facts.tensorflow else ""
+        if facts.toolkits and built not in facts.toolkits and not cuda_wheels(facts):
+            detail += f" This release needs CUDA {built}, and what is installed is CUDA {' and '.join(facts.toolkits)}."
         if other := next((other for other in facts.elsewhere if other.has_cuda), None):
             detail += f" `{other.executable}` has CUDA libraries, but this kernel runs `{facts.process.executable}`."
     else:
@@ -94,9 +97,11 @@ def _name_files(seen: Sighting, facts: Facts | None) -> Note | None:
     files = ", ".join(f"`{name}`" for name in dict.fromkeys(_FILE.findall(text) + _DLL.findall(text)))
     if not files and "cudnnCreate" in text:
         files = "cuDNN (it has the function `cudnnCreate`)"
+    runtime = re.search(r"cudart(?:\.so\.(\d+(?:\.\d)?)|64_(\d+)(\d)\.)", text)
+    release = runtime and (runtime[1] or f"{runtime[2]}.{runtime[3]}").replace("11.0", "11")
     detail = (
-        f"It could not load {files}, so it cannot use the GPU. The number in a file's name matters: another CUDA or "
-        "cuDNN release does not stand in for it. On a machine with no NVIDIA card this does no harm."
+        f"It could not load {files}, so it cannot use the GPU.{f' It needs CUDA {release}.' if release else ''} The "
+        "number in a file's name matters: another CUDA or cuDNN release does not stand in for it. On a machine with no NVIDIA card this does no harm."
     )
     return cpu_machine(seen, facts) or (Note(detail=detail) if files else None)
 
@@ -132,6 +137,27 @@ def _cudnn_versions(seen: Sighting, _: Facts | None) -> Note | None:
     return Note(title=f"TensorFlow needs cuDNN {found[2]}, and got {found[1]}") if found else None
 
 
+def _lacks_zlib(facts: Facts) -> Library | None:
+    cudnn, zlib = facts.library("cudnn"), facts.library("zlibwapi")
+    return zlib if cudnn and zlib and not zlib.ok and numbers(cudnn.version) >= (8, 3) else None
+
+
+def _no_zlib(facts: Facts) -> Note | None:
+    zlib = _lacks_zlib(facts)
+    if zlib is None:
+        return None
+    where = f"is installed (`{zlib.spare}`) but not on `PATH`" if zlib.spare else "is not installed, or is 32-bit"
+    if any(one.name == "cudnn" and numbers(one.version) >= (8, 9, 4) for one in facts.libraries):
+        return Note("degraded", "cuDNN may need zlibwapi.dll", f"It {where}. Late 8.9 builds do without.", quiet=True)
+    return Note("broken", detail=f"It {where}, so the first convolution will kill the kernel.")
+
+
+def _reach_zlib(facts: Facts) -> Iterator[Fix]:
+    zlib = _lacks_zlib(facts)
+    if zlib and zlib.spare:  # the process would be dead if cuDNN had asked for it
+        yield load(facts, "Load zlibwapi.dll from the right place", "now", [zlib])
+
+
 _MISSING_SYMPTOMS = ("native-dll-load-failed", "op-library-missing", "gpu-memory-at-init")
 
 RULES = (
@@ -148,6 +174,8 @@ RULES = (
             Could not load library cudnn_cnn_{infer|train}64_8.dll. Error code {126|193}
         """,
         explains=("cuda-library-missing",),
+        forecast=_no_zlib,
+        remedy=_reach_zlib,
     ),
     Rule(
         "cuda-library-conflict",

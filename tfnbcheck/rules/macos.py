@@ -5,9 +5,9 @@ from __future__ import annotations
 from ..model import Facts, numbers
 from .base import Note, Rule, tensorflow
 
-# The TensorFlow releases that each tensorflow-metal loads into, newest first: Apple's table, and users' reports.
+# The TensorFlow releases that each tensorflow-metal loads into. From 1.1, users report that the next release fails.
 _METAL = (
-    ((1, 2), (2, 16), (2, 19)),
+    ((1, 2), (2, 13), (2, 19)),
     ((1, 1), (2, 13), (2, 17)),
     ((1, 0), (2, 13), (2, 14)),
     ((0, 8), (2, 12), (2, 12)),
@@ -24,11 +24,12 @@ def stale_metal(facts: Facts) -> Note | None:
     for version, first, last in _METAL:
         if numbers(metal.version)[:2] == version and not first <= tf.release <= last:
             fitting = "{}.{} to {}.{}".format(*first, *last) if first != last else "{}.{}".format(*first)
+            fails = version >= (1, 1) and tf.release > last
             return Note(
-                "broken",
+                "broken" if fails else "degraded",
                 f"tensorflow-metal {metal.version} does not fit {tensorflow(facts)}",
                 f"It is known to load into TensorFlow {fitting}. TensorFlow loads it during its own import, so a "
-                "mismatch stops the import. Install one of those releases, or uninstall tensorflow-metal.",
+                "mismatch can stop the import. Install one of those releases, or uninstall tensorflow-metal.",
                 blocks=True,
             )
     return None

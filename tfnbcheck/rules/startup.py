@@ -59,6 +59,13 @@ def _has_avx(_: Sighting, facts: Facts | None) -> Note | None:
     return Note(None if facts.process.ended else "harmless", "Native code hit an illegal instruction", detail)
 
 
+def _no_runtime(facts: Facts) -> Note | None:
+    if not facts.missing_runtime:
+        return None
+    detail = f"It needs `{'` and `'.join(facts.missing_runtime)}`, of the Microsoft Visual C++ runtime."
+    return Note("broken", f"{tensorflow(facts)} cannot be imported: the Visual C++ runtime is missing", detail)
+
+
 def _tensorflows_dll(seen: Sighting, _: Facts | None) -> Note | None:
     """Windows does not say which DLL failed, so the traceback has to."""
     return Note("broken") if "DLLloadfailed" in seen.flat and "pywrap_tensorflow" in seen.flat else None
@@ -162,6 +169,7 @@ RULES = (
         """,
         symptoms="Failed to load the native TensorFlow runtime",
         clues="DLL load failed\npywrap_tensorflow",
+        forecast=_no_runtime,
         refine=_tensorflows_dll,
     ),
 )
