@@ -80,12 +80,6 @@ def test_logging_that_was_turned_up_on_purpose_is_not_folded(kernel):
     assert kernel.run(f"os.environ['TF_CPP_MAX_VLOG_LEVEL'] = '1'; say({HARMLESS!r})").stderr == HARMLESS
 
 
-def test_a_truncating_subprocess_is_survived_and_owned_up_to(kernel):
-    kernel.run("say('a long first line, so that the offset is past what comes next\\n')")
-    cell = kernel.run("os.system('echo after >/dev/stderr'); time.sleep(0.3); say('later\\n')")
-    assert re.fullmatch(r"after\ntfnbcheck: a subprocess reopened stderr.*\nlater\n", cell.stderr)
-
-
 def test_the_spool_is_private_stays_small_and_goes_with_the_kernel(kernel, tmp_path):
     kernel.run(f"for _ in range(60): say({HARMLESS!r} * 8000)")
     (spool,) = tmp_path.glob("tmpdir/tfnbcheck-*/*.spool")

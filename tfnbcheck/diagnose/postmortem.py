@@ -14,7 +14,10 @@ from .tally import Tally
 
 LAST_LINES = 12
 # faulthandler's stack follows the fatal line, and would push it out of view.
-_STACK = re.compile(r"(?:Current thread|Thread) 0x|Stack \(most recent|\s+File \"|\s+\.\.\.$|Extension modules:|\s*$")
+_STACK = re.compile(
+    r"Current thread|Thread 0x|Stack \(most recent|Extension modules:|\s*$"
+    r"|\s+(?:File \"|Binary file |\.\.\.$|<no Python frame|<truncated|<cannot get|Garbage-collecting)"
+)
 
 
 def examine(cell: int | None, first_line: str, output: bytes, facts: Facts | None) -> Crash:

@@ -10,24 +10,24 @@ from ..rules import HARMLESS, RULES
 from .tally import Reading, Tally
 
 LINE_LIMIT = 1 << 16  # a longer line passes through unread
-_MORE = {**{rule.id: rule.more.encode() for rule in RULES}, **{kind.id: kind.more.encode() for kind in HARMLESS}}
-_OPENING = re.compile(rb"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d+: [IWEF] |[IWEF]\d{4} \d\d:\d\d:\d")
+RECORD_PATIENCE = 10  # calls of `release` for which an unfinished record waits for its end
+_MORE = {one.id: one.more.encode() for kinds in (RULES, HARMLESS) for one in kinds if one.more}
+_OPENING = re.compile(rb"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{1,9}: [IWEF] |[IWEF]\d{4} \d\d:\d\d:\d")
+# A shape leaves numbers out, so it does not show that a record broke into a line after one.
+_AFTER_NUMBER = re.compile(rb"\n(?!\d{4}-)[0-9a-f]")
 
 
 class Sieve:
     def __init__(self, tally: Tally) -> None:
         self.tally = tally
         self.fold = True  # whether harmless records are held back
-        self._partial = b""
-        self._waited = 0  # how much of the partial line was there at the last `release`
+        self.held = 0  # lines held back so far
+        self.partial = b""  # a line that has no end yet
+        self._waited = 0  # how much of it was there at the last `release`
+        self._refusals = 0  # calls of `release` that kept it, because it is a record
         self._overlong = False
-        self._held: Reading | None = None  # the record before, if it was held back
+        self._record: Reading | None = None  # the record before, if it was held back
         self._tracing = False  # inside that record's source trace
-
-    @property
-    def waiting(self) -> bool:
-        """Whether `finish` has anything to do."""
-        return bool(self._partial or self._held)
 
     def feed(self, data: bytes) -> bytes:
         """Take bytes split anywhere, and return those that pass through."""
@@ -35,27 +35,34 @@ class Sieve:
         if self._overlong:
             passed, newline, data = data.partition(b"\n")
             passed, self._overlong = passed + newline, not newline
-        block, newline, self._partial = (self._partial + data).rpartition(b"\n")
+        block, newline, self.partial = (self.partial + data).rpartition(b"\n")
         if newline:
-            self._waited = 0
+            self._waited = self._refusals = 0
             passed += self._sort(block)
-        if len(self._partial) > LINE_LIMIT:
-            passed, self._partial, self._overlong, self._held = passed + self._partial, b"", True, None
+        if len(self.partial) > LINE_LIMIT:
+            passed, self._overlong, self._record = passed + self._take_partial(), True, None
         return passed
+
+    def _take_partial(self) -> bytes:
+        line, self.partial, self._waited, self._refusals = self.partial, b"", 0, 0
+        return line
 
     def release(self) -> bytes:
         """Give up an unfinished line, such as a progress bar, that was already waiting at the last call."""
-        if _OPENING.search(self._partial):
-            return b""
-        passed, self._partial = self._partial[: self._waited], self._partial[self._waited :]
-        self._waited = len(self._partial)
+        if _OPENING.search(self.partial):
+            self._refusals += 1
+            return self.finish() if self._refusals > RECORD_PATIENCE else b""
+        passed, self.partial = self.partial[: self._waited], self.partial[self._waited :]
+        self._waited = len(self.partial)
+        if passed:
+            self._record = None  # the rest of this line does not continue it
         return passed
 
     def finish(self) -> bytes:
         """Treat an unfinished line as complete."""
-        line, self._partial, self._waited = self._partial, b"", 0
+        line = self._take_partial()
         passed = self._line(line, formats.shape(line), b"") if line else b""
-        self._held = None
+        self._record, self._overlong = None, False
         return passed
 
     def _sort(self, block: bytes) -> bytes:
@@ -64,35 +71,52 @@ class Sieve:
         readings = [reading for reading in map(self.tally.readings.get, counts) if reading]
         # The quick way, for a flood: every shape is known, and all go the same way.
         if len(readings) == len(counts) and not _has_overlong(block):
-            hold = all(self._holds(reading) and not reading.line.start for reading in readings)
-            if hold or not (self._held or any(map(self._holds, readings))):
-                for shape, count in counts.items():
-                    self.tally.add(b"", shape, count)
-                self._held, self._tracing = self.tally.readings[shapes[-1]] if hold else None, False
+            hold = all(map(self._holds, readings)) and self._stand_alone(block, shapes, readings)
+            if hold or not (self._record or any(map(self._holds, readings))):
+                for reading, count in zip(readings, counts.values()):
+                    if reading.seen:
+                        reading.seen.count += count
+                self.held += len(shapes) * hold
+                self._record, self._tracing = readings[list(counts).index(shapes[-1])] if hold else None, False
                 return b"" if hold else block + b"\n"
         return b"".join(map(self._line, block.split(b"\n"), shapes))
+
+    def _stand_alone(self, block: bytes, shapes: list[bytes], readings: list[Reading]) -> bool:
+        """Whether each line is one whole record, with nothing before it."""
+        if any(reading.line.start for reading in readings) or _AFTER_NUMBER.search(b"\n" + block):
+            return False
+        kinds = {reading.kind for reading in (*readings, self._record) if reading}
+        if kinds.isdisjoint(_MORE) and all(reading.line.kind == "N" for reading in readings):
+            return True
+        examples = dict(zip(shapes, block.split(b"\n"))).values()
+        return not any(_continues(kind, line) for kind in kinds for line in examples)
 
     def _holds(self, reading: Reading) -> bool:
         # Python's own messages reach the descriptor only from other programs, whose output stays whole.
         return reading.line.kind != "X" and (reading.problem or (self.fold and bool(reading.kind)))
 
     def _line(self, line: bytes, shape: bytes, end: bytes = b"\n") -> bytes:
-        held, tracing = self._held, self._tracing
-        self._held, self._tracing = None, False
+        record, tracing = self._record, self._tracing
+        self._record, self._tracing = None, False
         if len(line) > LINE_LIMIT:
             return line + end
-        if held:
-            if tracing and not line.strip():  # a blank line closes a source trace
-                return b""
-            more = _MORE.get(held.kind)
-            if formats.MORE.match(line) or (more and re.match(more, line)):
-                self._held, self._tracing = held, tracing or line.startswith(b"===")
-                return b""
+        if record and tracing and not line.strip():  # a blank line closes a source trace
+            self.held += 1
+            return b""
+        if record and _continues(record.kind, line):
+            self._record, self._tracing = record, tracing or line.startswith(b"===")
+            self.held += 1
+            return b""
         reading = self.tally.add(line, shape)
         if not self._holds(reading):
             return line + end
-        self._held = reading
-        return _lead(line) if reading.line.start else b""
+        self._record = reading
+        self.held += 1
+        return _lead(line) if reading.line.start or _AFTER_NUMBER.match(b"\n" + line[:5]) else b""
+
+
+def _continues(kind: str, line: bytes) -> bool:
+    return bool(formats.MORE.match(line) or (kind in _MORE and re.match(_MORE[kind], line)))
 
 
 def _has_overlong(block: bytes) -> bool:

@@ -19,12 +19,16 @@ def load(shell: InteractiveShell) -> None:
     if _magics(shell) is None:
         magics = TFCheck(shell)
         shell.register_magics(magics)
-        magics.watcher.start()
+        try:
+            magics.watcher.start()
+        except BaseException:  # IPython does not count it as loaded, so would never unload it
+            unload(shell)
+            raise
 
 
 def unload(shell: InteractiveShell) -> None:
     if magics := _magics(shell):
-        magics.watcher.stop()
+        magics.watcher.unload()
         del shell.magics_manager.registry[TFCheck.__name__]
         for table in shell.magics_manager.magics.values():
             table.pop("tfcheck", None)

@@ -1,12 +1,15 @@
 """What a kernel leaves on disk while it runs, so that the notebook's next kernel can say how it died.
 
 A clean end removes the files. Any that are left are a crash record: a JSON note of the running cell, and the spool.
+A kernel holds a lock on its note, which shows that it is alive even to another container or host.
 """
 
 from __future__ import annotations
 
+import faulthandler
 import json
 import os
+import signal
 import sys
 import tempfile
 import time
@@ -14,10 +17,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from .hooks import Hooks
+
 FORMAT = 1
 MAX_AGE = 7 * 24 * 3600
 MAX_RECORDS = 50
 TAIL = 32 << 10
+_FIELDS: dict[str, Any] = {"format": int, "of": list, "cell": (int, type(None)), "line": str, "offset": int}
+_VS_CODE = "__vsc_ipynb_file__"
 
 
 class Remains(NamedTuple):
@@ -37,88 +44,172 @@ def private_folder() -> Path:
     return folder
 
 
+def vs_code_notebook(shell: Any) -> Any:
+    return shell.user_ns.get(_VS_CODE)
+
+
+def _jupyter_notebook() -> str | None:
+    name = os.environ.get("JPY_SESSION_NAME")
+    if name and sys.platform != "win32":
+        import psutil  # ipykernel has imported it
+
+        with suppress(psutil.Error, KeyError, ValueError):
+            if psutil.Process(int(os.environ["JPY_PARENT_PID"])).environ().get("JPY_SESSION_NAME") == name:
+                return None  # only inherited: that notebook runs this one, as with `!papermill`
+    return name
+
+
 def _identities(shell: Any) -> list[str]:
     """Names that this kernel shares with the notebook's earlier kernels, and with no other notebook's."""
-    connection = getattr(getattr(getattr(shell, "kernel", None), "parent", None), "connection_file", None)
-    names = [f"kernel {os.path.basename(connection)}"] if connection else []  # survives a restart
-    if notebook := shell.user_ns.get("__vsc_ipynb_file__") or os.environ.get("JPY_SESSION_NAME"):
+    if not hasattr(shell, "kernel"):
+        return [f"terminal {os.getppid()}"]
+    connection = getattr(shell.kernel.parent, "abs_connection_file", None)
+    names = [f"kernel {connection}"] if connection else []  # survives a restart, except in VS Code
+    if notebook := vs_code_notebook(shell) or _jupyter_notebook():
         inode = 0
         with suppress(OSError):  # after a rename, a new notebook can get the old name
             inode = os.stat(notebook).st_ino
-        names.append(f"notebook {inode} {os.path.abspath(notebook)[-300:]}")
+        names.append(f"notebook {inode} {os.path.abspath(notebook)}")
     return names
 
 
 class Journal:
     def __init__(self, shell: Any) -> None:
-        self._identities = _identities(shell)
+        self._shell, self._hooks = shell, Hooks()
         self._note = private_folder() / f"{os.getpid()}-{os.urandom(4).hex()}.json"
         self.spool = self._note.with_suffix(".spool")
-        self._file = open(os.open(self._note, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb", 0)  # noqa: SIM115
-        self._head = json.dumps({"format": FORMAT, "pid": os.getpid(), "time": time.time(), "of": self._identities})[
-            :-1
-        ]
-        self._length = 0
+        self._file = open(self._note, "xb", 0, opener=lambda path, flags: os.open(path, flags, 0o600))  # noqa: SIM115
+        _lock(self._file.fileno())
+        self._length, self._touched = 0, time.monotonic()
+        self._identify()
+        self.mark(None, "", 0)
+        self._leave_traces()
+
+    def _identify(self) -> None:
+        self._vs_code, self._identities = vs_code_notebook(self._shell), _identities(self._shell)
+        self._head = json.dumps({"format": FORMAT, "of": self._identities})[:-1]
+
+    def _leave_traces(self) -> None:
+        """faulthandler writes from C, so it works while another thread holds the GIL."""
+        if not faulthandler.is_enabled():  # the only trace that a segfault or an illegal instruction leaves
+            faulthandler.enable(2, all_threads=False)
+            self._hooks.callback(faulthandler.disable)
+        if sys.platform != "win32" and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+
+            def stop_tracing() -> None:
+                if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:  # or this would remove the user's handler
+                    faulthandler.unregister(signal.SIGTERM)
+
+            # VS Code restarts by this signal alone, and Jupyter when a kernel does not answer. The stack that it
+            # leaves after the note tells such an end from a kill. A worker pool sends it to its forks.
+            faulthandler.register(signal.SIGTERM, file=self._file, all_threads=False, chain=True)
+            self._hooks.callback(stop_tracing)
+            self._hooks.in_forked_child(stop_tracing)
 
     def mark(self, cell: int | None, source: str, offset: int) -> None:
-        first_line = json.dumps(source.lstrip().partition("\n")[0][:120]) if source else '""'
+        if not self._vs_code and vs_code_notebook(self._shell):  # it is set after the start-up files have run
+            self._identify()
+        first_line = json.dumps(source[:2000].lstrip().partition("\n")[0][:120]) if source else '""'
         note = f'{self._head}, "cell": {cell or "null"}, "line": {first_line}, "offset": {offset}}}'.encode()
         self._length = max(self._length, len(note))  # each note covers the whole of the last, in one write
-        with suppress(OSError, ValueError):
+        try:
             self._file.seek(0)
             self._file.write(note.ljust(self._length))
+        except (OSError, ValueError):
+            pass
+
+    def touch(self) -> None:
+        """A record's age counts from the kernel's end, though its last cell may have run for days."""
+        if time.monotonic() - self._touched > 3600:
+            self._touched = time.monotonic()
+            with suppress(OSError):
+                os.utime(self._note)
 
     def discard(self) -> None:
+        """Windows removes no open file, so call this again once the spool is closed."""
+        self._hooks.close()
         self._file.close()
         _remove(self._note)
 
     def claim(self) -> Remains | None:
-        """The record of this notebook's last kernel, if it did not end cleanly. Also clears old records."""
+        """The record of this notebook's last kernel, if it did not end cleanly. Also trims and clears the others."""
         dead = []
-        for path in self._note.parent.glob("*.json"):
+        for path in {file.with_suffix(".json") for file in self._note.parent.glob("*")} - {self._note}:
             with suppress(OSError):
-                if path != self._note and not _is_alive(path):
+                if not path.exists():
+                    _remove(path)
+                elif not _is_locked(path):
                     dead.append((path.stat().st_mtime, path))
-        found = None
+        mine = []
         for rank, (modified, path) in enumerate(sorted(dead, reverse=True)):
             note = _read(path)
-            mine = note is not None and not set(note["of"]).isdisjoint(self._identities)
-            current = rank < MAX_RECORDS and time.time() - modified < MAX_AGE
-            if note and mine and current and found is None:
-                found = Remains(note["cell"], note["line"], _tail(path.with_suffix(".spool"), note["offset"]))
-            if mine or not current:
+            if rank >= MAX_RECORDS or time.time() - modified > MAX_AGE:
                 _remove(path)
-        return found
+            elif note and any(name in note["of"] for name in self._identities):
+                mine.append(_remains(path, note))
+                _remove(path)
+            elif note:
+                _trim(path, note, modified)
+        return mine[0] if mine else None
+
+
+def _lock(descriptor: int, test: bool = False) -> bool:
+    """False if another process holds the lock, or the file system has none. Forks do not inherit this kind."""
+    with suppress(OSError):
+        if sys.platform == "win32":
+            import msvcrt
+
+            os.lseek(descriptor, 1 << 30, os.SEEK_SET)  # locked bytes cannot be read there, so take one past the end
+            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+        else:
+            os.lockf(descriptor, os.F_TEST if test else os.F_TLOCK, 0)
+        return True
+    return False
+
+
+def _is_locked(path: Path) -> bool:
+    with path.open("rb", 0) as file:
+        return not _lock(file.fileno(), test=True)
 
 
 def _read(path: Path) -> dict[str, Any] | None:
+    """None if it is damaged, or of a later format."""
     with suppress(OSError, ValueError, KeyError, TypeError):
-        note = json.loads(path.read_bytes())
-        if note["format"] == FORMAT:
-            return {key: note[key] for key in ("pid", "time", "of", "cell", "line", "offset")}
+        text = path.read_text("latin-1")
+        note, end = json.JSONDecoder().raw_decode(text)
+        if note["format"] == FORMAT and all(isinstance(note[key], kind) for key, kind in _FIELDS.items()):
+            return {"requested": bool(text[end:].strip()), **note}
     return None
 
 
-def _is_alive(path: Path) -> bool:
-    import psutil
-
-    note = _read(path)
-    with suppress(psutil.Error, ValueError):
-        process = psutil.Process(int(path.name.partition("-")[0]))
-        reused = note is not None and process.create_time() > note["time"] + 2
-        return not reused and process.status() != psutil.STATUS_ZOMBIE
-    return False
+def _remains(path: Path, note: dict[str, Any]) -> Remains | None:
+    output = _tail(path.with_suffix(".spool"), note["offset"])
+    # On Windows, VS Code restarts by a kill that leaves no trace, and the system kills nothing for want of memory.
+    if note["requested"] or (sys.platform == "win32" and note["cell"] is None and not output):
+        return None
+    return Remains(note["cell"], note["line"], output)
 
 
 def _tail(spool: Path, offset: int) -> bytes:
     with suppress(OSError), spool.open("rb") as file:
         size = file.seek(0, os.SEEK_END)
-        start = file.seek(max(offset if offset <= size else 0, size - TAIL))
-        return file.read().partition(b"\n")[2] if start > offset else file.read()
+        offset = offset if 0 <= offset <= size else 0
+        start, data = file.seek(max(offset, size - TAIL)), file.read(TAIL).lstrip(b"\0")
+        return data.partition(b"\n")[2] or data if start > offset else data
     return b""
 
 
+def _trim(path: Path, note: dict[str, Any], modified: float) -> None:
+    """A kernel that dies in a flood leaves all that it had not read."""
+    spool = path.with_suffix(".spool")
+    with suppress(OSError):
+        if spool.stat().st_size > TAIL:
+            spool.write_bytes(_tail(spool, note["offset"]))
+            path.write_text(json.dumps({**note, "offset": 0}))
+            os.utime(path, (modified, modified))
+
+
 def _remove(note: Path) -> None:
-    for path in (note.with_suffix(".spool"), note):
+    for path in (note, note.with_suffix(".spool")):
         with suppress(OSError):
             path.unlink()
