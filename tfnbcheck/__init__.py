@@ -52,7 +52,3 @@ def _start_kernel(shell: InteractiveShell, folder: str) -> None:
     from .kernel.startup import start
 
     start(shell, folder)
-
-
-def _jupyter_labextension_paths() -> list[dict[str, str]]:
-    return [{"src": "../labextension/static", "dest": "tfnbcheck"}]

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import threading
 import time
-from typing import TYPE_CHECKING, Any, Sequence
+from concurrent.futures import Future, wait
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Callable, Protocol, Sequence
 
 from ..diagnose import diagnose
 from ..diagnose.scan import scan
@@ -13,45 +16,82 @@ from ..diagnose.tally import Seen, Tally
 from ..model import Outcome, Report
 from ..session import SESSION
 from ..views import html, text
+from . import startup
+from .lab import Lab
+from .meters import Meters
 from .outputs import Outputs, Slot, bundle
 
 if TYPE_CHECKING:
     from ..views.widgets import Actions
+    from .cell import Cell
     from .watcher import Watcher
 
 SETTLE = 0.5  # seconds between updates of the folded line after its cell has ended
 
 
+class Observer(Protocol):
+    """A panel, or the lab extension. Each call is made under the presenter's lock."""
+
+    def show(self, report: Report, cell: Cell | None) -> None: ...
+    def wants_figures(self, meters: Meters) -> bool: ...
+    def tick(self, meters: Meters) -> None: ...
+    def close(self) -> None: ...
+
+
 class Presenter:
     def __init__(self, watcher: Watcher, reserved: tuple[str, str] | None) -> None:
         self._watcher = watcher
-        slot = Slot(watcher.first_cell, *reserved) if reserved and watcher.first_cell else None
+        slot = Slot.at(watcher.first_cell, *reserved) if reserved and watcher.first_cell else None
         self._outputs = Outputs(watcher.settings, self.actions, slot)
         self.sieve = Sieve(SESSION.tally)
         SESSION.watched = watcher.saw_import
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
         self._worker: threading.Thread | None = None
         self._shown: tuple[object, object] = (None, None)  # the facts and the evidence behind what is on screen
         self._folded_at = 0.0
         self._cell = watcher.cell
         self._recheck = True  # a cell has ended since the facts were last compared
         self._unclaimed = True
-        self.observers: list[Any] = []  # panels, and JupyterLab: each has `show(report, cell)`, `tick()` and `close()`
+        self._meters = Meters(watcher.wake)
+        served = hasattr(watcher.shell, "kernel") and "JPY_SESSION_NAME" in os.environ  # by Jupyter Server
+        self._lab = Lab(watcher) if served else None
+        self.observers: list[Observer] = [self._lab] if self._lab else []
         SESSION.listeners.append(self._changed)
 
     def restart(self) -> bool:
         """Ask the front end to restart the kernel. False if none can."""
-        return False
+        return self._lab is not None and self._lab.restart()
+
+    def _between_cells(self, change: Callable[[], Sequence[Outcome]]) -> Sequence[Outcome]:
+        """With subshells a click is handled while a cell runs, and that cell may be importing TensorFlow."""
+        result: Future[Sequence[Outcome]] = Future()
+
+        def run() -> None:
+            try:
+                result.set_result(change())
+            except (Exception, KeyboardInterrupt) as error:  # a click has no cell to show it in
+                result.set_result([Outcome("", "failed", f"tfnbcheck failed: {error!r}")])
+
+        if threading.current_thread() is threading.main_thread():
+            run()
+        else:
+            self._watcher.shell.kernel.io_loop.add_callback(run)
+        while self._watcher.running and not result.done():
+            wait([result], 0.5)
+        return result.result() if result.done() else [Outcome("", "failed", "tfnbcheck was unloaded.")]
 
     def actions(self) -> Actions:
         from ..fixes import memory, plan
         from ..views.widgets import Actions
 
         def fix(cause: str, **options: Any) -> Sequence[Outcome]:
-            try:
-                return plan.fix(SESSION, [cause], **options)
-            except Exception as error:  # a click has no cell to show it in
-                return [Outcome(cause, "failed", f"tfnbcheck failed: {error!r}")]
+            outcomes = self._between_cells(lambda: plan.fix(SESSION, [cause] if cause else [], **options))
+            self._outputs.clicked[cause] = outcomes
+            self._changed()
+            return outcomes
+
+        def undo(cause: str) -> Sequence[Outcome]:
+            return self._between_cells(lambda: plan.undo(SESSION, cause))
 
         def applied() -> dict[str, str]:
             remembered = memory.read().causes
@@ -61,12 +101,29 @@ class Presenter:
                 for cause in (*live, *remembered)
             }
 
-        return Actions(fix, self.restart, lambda cause: plan.undo(SESSION, cause), applied, self._watcher.log.text)
+        return Actions(fix, self.restart, undo, applied, self._watcher.log.text)
 
     @staticmethod
-    def _evidence() -> object:
-        tally = SESSION.tally
-        return [(name, len(seen.examples)) for name, seen in list(tally.causes.items())], len(tally.errors.examples)
+    def as_shown(report: Report) -> Report:
+        """A fault that a remembered fix is about to mend is no cause for a card."""
+        remembered = startup.pending() if report.problems else ()
+        due = {
+            one.id: replace(one, title=title, quiet=True, fixes=())
+            for one in report.problems
+            if one.id in remembered and (fix := one.automatic) and fix.when == "now" and not fix.install
+            for title in [f"Remembered, and applied when TensorFlow is imported: {fix.title}"]
+        }
+        findings = sorted((due.get(one.id, one) for one in report.findings), key=lambda one: one.id in due)
+        return replace(report, findings=tuple(findings)) if due else report
+
+    def _evidence(self) -> object:
+        """Differs whenever a card may have to."""
+        tally, outputs = SESSION.tally, self._outputs
+        causes = [
+            (name, len(seen.examples), name in outputs.cleared and seen.count, outputs.raised[name])
+            for name, seen in list(tally.causes.items())
+        ]
+        return causes, len(tally.errors.examples)
 
     def observe(self, log: str, keep_errors: bool = False) -> None:
         """Diagnose text that Python shows by itself. It counts only if it shows a cause, or is TensorFlow's error."""
@@ -81,12 +138,13 @@ class Presenter:
         ]
         for cause in tally.causes.keys() & causes:
             SESSION.tally.causes.setdefault(cause, Seen()).absorb(tally.causes[cause])
+            self._outputs.raised[cause] += 1
         if keep_errors and not tally.causes.keys() & causes:
             SESSION.tally.errors.absorb(tally.errors)
 
     def _gather(self, patience: float | None) -> None:
         """Bring the facts up to date in a thread of its own, since a sick driver takes its time to not answer."""
-        with self._lock:
+        with self.lock:
             if not (self._worker and self._worker.is_alive()) and SESSION.is_stale():
                 self._worker = threading.Thread(target=self._watcher.guard(self._forecast), name="tfnbcheck-facts")
                 self._worker.daemon = True
@@ -108,53 +166,60 @@ class Presenter:
         self._recheck = self._recheck or ended
         may_fold = ended or (not self._watcher.busy and time.monotonic() - self._folded_at > SETTLE)
         fold = may_fold and bool(SESSION.tally.unfolded())
-        if urgent or fold or SESSION.last_facts is not self._shown[0] or self._cell is None:
+        if urgent or fold or SESSION.last_facts is not self._shown[0]:
             self._present(fold)
 
     def _changed(self) -> None:
         self._watcher.guard(self._present)(False, SESSION.report())
 
     def _present(self, fold: bool, report: Report | None = None) -> None:
-        with self._lock:
+        with self.lock:
             cell = self._watcher.cell
-            if cell is None or not self._watcher.running or (cell.in_terminal and not self._watcher.busy):
+            if not self._watcher.running or (cell and cell.in_terminal and not self._watcher.busy):
                 return
-            if cell is not self._cell:
-                self._cell = cell
+            self._cell, self._shown = cell, (SESSION.last_facts, self._evidence())
+            report = self.as_shown(report or diagnose(SESSION.tally, SESSION.last_facts))
+            if cell:
                 for rerun in self._watcher.take_reruns():
                     self._outputs.rerun(rerun)
-            self._shown = SESSION.last_facts, self._evidence()
-            report = report or diagnose(SESSION.tally, SESSION.last_facts)
-            self._outputs.show(report, cell)
-            if self._unclaimed and report.facts:
-                self._unclaimed = False
-                self._last_words(report)
-            if fold:
-                self._folded_at = time.monotonic()
-                self._outputs.fold(report, cell)
+                self._outputs.show(report, cell)
+                if report.facts and (notice := self.last_words(report)):
+                    (self._watcher.first_cell or cell).show(notice["data"], notice["metadata"])
+                if fold:
+                    self._folded_at = time.monotonic()
+                    self._outputs.fold(report, cell)
             for observer in self.observers[:]:
                 observer.show(report, cell)
 
-    def _last_words(self, report: Report) -> None:
-        journal, cell = self._watcher.journal, self._watcher.first_cell
-        if journal and cell and (remains := journal.claim()):
+    def last_words(self, report: Report) -> dict[str, Any] | None:
+        """The output that says how this notebook's last kernel died. It is given once."""
+        unclaimed, self._unclaimed = self._unclaimed, False
+        if unclaimed and self._watcher.journal and (remains := self._watcher.journal.claim()):
             from ..diagnose.postmortem import examine
 
             crash = examine(*remains, report.facts)
-            cell.show(bundle(html.crash(crash), text.crash(crash)), {"tfnbcheck": {"crash": True}})
+            return {"data": bundle(html.crash(crash), text.crash(crash)), "metadata": {"tfnbcheck": {"crash": True}}}
+        return None
 
     def tick(self) -> None:
         self.update(0.6)
-        for observer in self.observers[:]:
-            observer.tick()
+        with self.lock:
+            cell = self._watcher.cell
+            if cell and cell is not self._cell and (self._cell is None or self._outputs.is_cleared_by(cell)):
+                self._present(False)
+            if self.observers and (facts := SESSION.last_facts):
+                self._meters.tick(facts, any(one.wants_figures(self._meters) for one in self.observers))
+                for observer in self.observers:
+                    observer.tick(self._meters)
 
     def close(self) -> None:
         SESSION.listeners.remove(self._changed)
         SESSION.watched = False
-        with self._lock:
+        with self.lock:
             for observer in self.observers[:]:
                 observer.close()
             if self._watcher.cell:
                 self._outputs.close(self._watcher.cell)
+        self._meters.close()
         if self._worker and self._worker is not threading.current_thread():
             self._worker.join(1)

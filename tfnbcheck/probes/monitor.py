@@ -4,46 +4,53 @@ from __future__ import annotations
 
 import os
 import threading
+import time
 from contextlib import suppress
 from dataclasses import replace
 from typing import Callable
 
-from ..model import Facts, Gpu, Holder
+from ..model import Facts, Gpu
 from .driver import gpus
 from .trial import child_command, environment, parse_step, spawn
 
 INTERVAL = 1.0
+HISTORY = 60  # samples
 
 
 class Monitor:
-    """One child asks NVML, so a stuck driver stops only the figures. `deliver` is called from another thread."""
+    """One child asks NVML, so a stuck driver stops only the figures. `notify` is called from another thread."""
 
-    def __init__(self, facts: Facts, deliver: Callable[[tuple[Gpu, ...]], None]) -> None:
+    def __init__(self, facts: Facts, notify: Callable[[], None]) -> None:
         nvml = facts.library("nvml")
         request = child_command(nvml=nvml and (nvml.spare or nvml.path), interval=INTERVAL)
+        self.history: tuple[tuple[Gpu, ...], ...] = ()
+        self.heard_at = time.monotonic()
         self._child = spawn(request, environment(facts.process))
-        self._names: dict[int, str] = {}
-        self._thread = threading.Thread(target=self._follow, args=(deliver,), name="tfnbcheck-monitor", daemon=True)
+        self._thread = threading.Thread(target=self._follow, args=(notify,), name="tfnbcheck-monitor", daemon=True)
         self._thread.start()
 
-    def _follow(self, deliver: Callable[[tuple[Gpu, ...]], None]) -> None:
+    def _follow(self, notify: Callable[[], None]) -> None:
+        names: dict[int, str] = {}
         with self._child as child:
             for line in child.stdout or ():
                 step = parse_step(line.decode("utf-8", "replace"))
                 if step and "gpus" in step:
-                    deliver(
-                        tuple(replace(gpu, holders=tuple(map(self._name, gpu.holders))) for gpu in gpus(step["gpus"]))
-                    )
+                    sample = gpus(step["gpus"])
+                    pids = {holder.pid for gpu in sample for holder in gpu.holders if not holder.own}
+                    names = {pid: names[pid] if pid in names else _describe(pid) for pid in pids}
+                    self.history = (*self.history[1 - HISTORY :], tuple(_named(gpu, names) for gpu in sample))
+                    self.heard_at = time.monotonic()
+                    notify()
 
-    def _name(self, holder: Holder) -> Holder:
-        if holder.pid not in self._names:
-            self._names[holder.pid] = "" if holder.own else _describe(holder.pid)
-        return replace(holder, name=self._names[holder.pid])
-
-    def stop(self) -> None:
+    def stop(self, patience: float = 0.0) -> bool:
+        """Whether the child has gone. One that is stuck inside the driver cannot be killed."""
         self._child.kill()
-        if threading.current_thread() is not self._thread:
-            self._thread.join(1)
+        self._thread.join(patience)
+        return not self._thread.is_alive()
+
+
+def _named(gpu: Gpu, names: dict[int, str]) -> Gpu:
+    return replace(gpu, holders=tuple(replace(holder, name=names.get(holder.pid, "")) for holder in gpu.holders))
 
 
 def _describe(pid: int) -> str:

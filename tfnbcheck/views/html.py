@@ -12,18 +12,33 @@ from ..model import Crash, Facts, Finding, Fix, Gpu, Outcome, Report, Verificati
 from . import summary, text
 from .redact import redact
 
+HOLDERS = 4  # named for each GPU
 _NO_MATHS = "tex2jax_ignore mathjax_ignore"  # or MathJax reads `$PATH ... $HOME` as a formula
-_COPY = "navigator.clipboard.writeText(this.previousElementSibling.textContent).then(()=>{this.textContent='Copied'})"
+# A page served over plain HTTP has no clipboard, so there the text is shown and selected.
+_COPY = (
+    "const p=this.previousSibling;if(navigator.clipboard)navigator.clipboard.writeText(p.textContent)"
+    ".then(()=>{this.textContent='Copied'});else{p.hidden=false;getSelection().selectAllChildren(p)}"
+)
 
 
 @lru_cache(maxsize=None)
-def _style(name: str) -> str:
-    css = Path(__file__).with_name(f"{name}.css").read_text(encoding="utf-8")
-    return "<style>{}</style>".format(" ".join(re.sub(r"/\*.*?\*/", "", css).split()))
+def sheet(name: str) -> str:
+    css = re.sub(r"(?s)/\*.*?\*/", "", Path(__file__).with_name(f"{name}.css").read_text(encoding="utf-8"))
+    return re.sub(r" ?([{};,>]) ?|(:) ", r"\1\2", " ".join(css.split())).replace(";}", "}")
 
 
-def page(body: str, *styles: str) -> str:
-    return f'<div class="tfnb {_NO_MATHS}">{"".join(map(_style, styles))}{body}</div>'
+def _applies(selector: str, body: str) -> bool:
+    classes, tags = re.findall(r"tfnb-\w+", selector), re.findall(r"[ >]([a-z]+)", selector)
+    return all(name in body for name in classes) and all(f"<{tag}" in body for tag in tags)
+
+
+def page(body: str) -> str:
+    """Any output may be cleared, so each brings its own rules; it is saved, so it brings no others."""
+    rules = ""
+    for selectors, declarations in re.findall(r"([^{]+)({[^}]*})", sheet("style")):
+        if used := [selector for selector in selectors.split(",") if _applies(selector, body)]:
+            rules += ",".join(used) + declarations
+    return f'<div class="tfnb {_NO_MATHS}"><style>{rules}</style>{body}</div>'
 
 
 def escape(words: str) -> str:
@@ -39,7 +54,8 @@ def pre(lines: Iterable[str]) -> str:
 
 
 def copyable(content: str, label: str = "Copy", hidden: bool = False) -> str:
-    return f'<pre{" hidden" * hidden}>{escape(content)}</pre><button type="button" onclick="{_COPY}">{label}</button>'
+    shown = f"<pre hidden>{escape(content)}</pre>" if hidden else pre([content])
+    return f'{shown}<button type="button" hidden onclick="{_COPY}">{label}</button>'
 
 
 def details(title: str, body: str) -> str:
@@ -49,7 +65,7 @@ def details(title: str, body: str) -> str:
 def table(header: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> str:
     head = "".join(f'<th scope="col">{name}</th>' for name in header)
     body = "".join("<tr>{}</tr>".format("".join(f"<td>{escape(cell)}</td>" for cell in row)) for row in rows)
-    return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+    return f'<div class="tfnb-scroll"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
 
 
 def _mark(state: str) -> str:
@@ -60,8 +76,12 @@ def line(state: str, words: str) -> str:
     return f'<div class="tfnb-{state}">{_mark(state)}{prose(words)}</div>'
 
 
-def _card(state: str, title: str, body: str) -> str:
-    heading = f'<div class="tfnb-title">{_mark(state)}{escape(title)}</div>'
+def _title(state: str, words: str) -> str:
+    return f'<div class="tfnb-title tfnb-{state}">{_mark(state)}{escape(words)}</div>'
+
+
+def _card(state: str, title: str, body: str, titled: bool = True) -> str:
+    heading = _title(state, title) * titled
     return f'<div class="tfnb-card tfnb-{state}" role="group" aria-label="{escape(title)}">{heading}{body}</div>'
 
 
@@ -71,20 +91,21 @@ def _steps(fix: Fix) -> str:
 
 
 def _explanation(found: Finding) -> str:
-    parts = [f"<div>{prose(found.detail)}</div>"]
-    manual = "".join(_steps(fix) for fix in found.fixes if fix.when == "manual")
+    advice, more = "".join(_steps(fix) for fix in found.fixes if fix.when == "manual"), ""
     if fix := found.automatic:
-        late = " It is too late for this kernel, so restart it afterwards." if fix.when == "restart" else ""
-        parts.append(f"<div><b>Fix:</b> {prose(f'{fix.title}, with `{summary.command(found)}`.{late}')}</div>")
-        parts.append(details("What this changes", prose("\n".join(summary.changes(fix)))))
-        manual = details("By hand", manual)
-    where = f"Cell {', '.join(map(str, found.cells))}: " if found.cells else ""
-    evidence = details(f"{where}Evidence ({found.id})", pre(found.evidence)) if found.evidence else ""
-    return "".join([*parts, manual, evidence])
+        more = details("What this changes", prose("\n".join(summary.changes(fix))))
+        more += details("By hand", advice) if advice else ""
+        late = ", then restart the kernel" if fix.when == "restart" else ""
+        advice = f"<div><b>Fix:</b> {prose(f'{fix.title}. Run `{summary.command(found)}`{late}.')}</div>"
+    if found.evidence:
+        where = f" from cell {', '.join(map(str, found.cells))}" if found.cells else ""
+        more += details(f"Evidence{where}", pre(found.evidence))
+    name = f'<span class="tfnb-dim" style="margin-left:auto">{found.id}</span>'
+    return f'<div>{prose(found.detail)}</div>{advice}<div class="tfnb-more">{more}{name}</div>'
 
 
-def finding(found: Finding) -> str:
-    return _card("off" if found.quiet else found.severity, found.title, _explanation(found))
+def finding(found: Finding, titled: bool = True) -> str:
+    return _card(summary.state(found), found.title, _explanation(found), titled)
 
 
 def fold(findings: list[Finding]) -> str:
@@ -111,8 +132,8 @@ def _chain(report: Report, facts: Facts) -> str:
 def overview(report: Report) -> str:
     """The verdict, the chain and the findings."""
     state, title = summary.headline(report)
-    cards = [finding(found) for found in report.problems]
-    heading = f'<div class="tfnb-title tfnb-{state}">{_mark(state)}{escape(title)}</div>'
+    cards = [finding(found, not (report.facts and found.title == title)) for found in report.problems]
+    heading = _title(state, title)
     if report.facts:
         heading += _chain(report, report.facts)
     elif cards:
@@ -149,19 +170,28 @@ def _history(samples: Sequence[Gpu], length: int) -> str:
     )
 
 
+def _pair(left: str, right: str, dim: bool = False) -> str:
+    return f'<div class="tfnb-pair{" tfnb-dim" * dim}"><span>{left}</span><span>{right}</span></div>'
+
+
 def meters(history: Sequence[tuple[Gpu, ...]], length: int = 0) -> str:
     """With a `length`, this is for a live widget, and has the history and the names of other processes."""
     boxes = []
     for gpu in history[-1] if history else ():
-        body = f"<b>{gpu.index} · {escape(gpu.name)}</b>"
+        figures = summary.figures(gpu)
+        heat = " · ".join(figures[name] for name in ("temperature", "power") if name in figures)
+        body = _pair(f"<b>{gpu.index} · {escape(gpu.name)}</b>", f'<span class="tfnb-dim">{heat}</span>')
         if length:
             body += _history([one for sample in history for one in sample if one.index == gpu.index], length)
-        body += f"<div>{escape(' · '.join(summary.gpu_figures(gpu)))}</div>"
-        for holder in gpu.holders if length else ():
-            who = "This kernel" if holder.own else f"{holder.name or 'Another process'} ({holder.pid})"
-            body += f'<div class="tfnb-dim">{escape(who)}: {summary.gibibytes(holder.memory)} GiB</div>'
-        boxes.append(f'<div class="tfnb-gpu">{body}</div>')
-    return f'<div class="tfnb-gpus">{"".join(boxes)}</div>'
+        body += _pair(figures.get("memory", ""), figures.get("load", ""))
+        holders = sorted(gpu.holders if length else (), key=lambda holder: (not holder.own, -(holder.memory or 0)))
+        for holder in holders[:HOLDERS]:
+            who = "This kernel" if holder.own else f"{holder.name or 'Another process'} (process {holder.pid})"
+            body += _pair(escape(who), f"{summary.gibibytes(holder.memory)} GiB" if holder.memory else "", dim=True)
+        if others := holders[HOLDERS:]:
+            body += _pair(f"and {len(others)} more", "", dim=True)
+        boxes.append(f'<div class="tfnb-gpu" role="group" aria-label="GPU {gpu.index}">{body}</div>')
+    return f'<div class="tfnb-gpus">{"".join(boxes)}</div>' if boxes else ""
 
 
 def outcomes(results: Iterable[Outcome]) -> str:
@@ -183,7 +213,7 @@ def verification(result: Verification) -> str:
 
 def crash(record: Crash) -> str:
     body = f"<div>That cell began with <code>{escape(record.first_line)}</code></div>" if record.first_line else ""
+    body += f"<div>Its last native lines:{pre(record.last_lines)}</div>" if record.last_lines else ""
     for found in record.report.problems[:1]:
         body += f"<div><b>{escape(found.title)}</b></div>{_explanation(found)}"
-    last = f'<div class="tfnb-dim">Its last native lines:</div>{pre(record.last_lines)}' if record.last_lines else ""
-    return _card("broken", text.crash_title(record), body + last)
+    return _card("broken", text.crash_title(record), body)

@@ -32,11 +32,15 @@ class Link(NamedTuple):
     text: str
 
 
+def state(finding: Finding) -> State:
+    return "off" if finding.quiet else "broken" if finding.severity == "broken" else "degraded"
+
+
 def headline(report: Report) -> tuple[State, str]:
     """Will TensorFlow use the GPU?"""
     facts, root = report.facts, next(iter(report.problems), None)
     if root and (root.severity == "broken" or facts is None):
-        return "off" if root.quiet else root.severity, root.title  # type: ignore[return-value]
+        return state(root), root.title
     if facts is None or facts.tensorflow is None:
         if report.unexplained:
             return "unexplained", "This has an error, but it is not a known problem with the environment"
@@ -58,6 +62,15 @@ def headline(report: Report) -> tuple[State, str]:
     return "unexplained" if report.verdict == "unexplained" else "ok", text
 
 
+def brief(report: Report, gpus: tuple[Gpu, ...]) -> str:
+    """For a status bar: the device that TensorFlow gets, and the memory of all GPUs."""
+    device = "CPU" if report.verdict != "broken" or report.problems[0].quiet else "no GPU"
+    device = "GPU" if report.gpu_usable else "GPU unknown" if report.gpu_usable is None else device
+    known = [gpu for gpu in gpus if gpu.memory_total]
+    used, total = sum(gpu.memory_used or 0 for gpu in known), sum(gpu.memory_total or 0 for gpu in known)
+    return f"TensorFlow: {device}" + f" · {gibibytes(used)} of {gibibytes(total)} GiB" * bool(known)
+
+
 def chain(report: Report, facts: Facts) -> list[Link]:
     """From the card to TensorFlow. A link is `off` if nothing depends on it here."""
     tf, cudnn, ptxas = facts.tensorflow, facts.library("cudnn"), facts.xla and facts.xla.ptxas
@@ -77,8 +90,9 @@ def chain(report: Report, facts: Facts) -> list[Link]:
     states: dict[str, State] = {}
     for finding in reversed(report.problems):
         link = "metal" if "tensorflow-metal" in finding.title and "metal" in links else finding.link
-        states[link] = "broken" if finding.severity == "broken" else "degraded"
-    if cudnn and not cudnn.ok:
+        if link not in states or not finding.quiet:
+            states[link] = state(finding)
+    if cudnn and not cudnn.ok and states.get("libraries") != "off":
         states["cudnn"] = "broken"
         if states.get("libraries") == "broken" and all(one.ok for one in libraries):
             del states["libraries"]
@@ -88,19 +102,18 @@ def chain(report: Report, facts: Facts) -> list[Link]:
     ]
 
 
-def library_state(library: Library) -> tuple[State, str]:
-    state: State = "ok" if library.ok else "broken" if library.needed else "off"
+def _library_state(library: Library) -> str:
     if library.ok:
-        return state, "loaded" if library.loaded else "found"
-    return state, "wrong copy" if library.path else "out of reach" if library.spare else "not installed"
+        return f"{MARKS['ok']} {'loaded' if library.loaded else 'found'}"
+    word = "wrong copy" if library.path else "out of reach" if library.spare else "not installed"
+    return f"{MARKS['broken' if library.needed else 'off']} {word}"
 
 
 def library_rows(facts: Facts) -> list[tuple[str, ...]]:
     """Wanted, state, version, and where from."""
     rows: list[tuple[str, ...]] = []
     for library in facts.libraries:
-        state, word = library_state(library)
-        status = f"{MARKS[state]} {word}{'' if library.needed else ' (optional)'}"
+        status = _library_state(library) + " (optional)" * (not library.needed)
         rows.append((library.file, status, library.version, library.path or library.spare or ""))
     if xla := facts.xla:
         ptxas = xla.ptxas
@@ -132,16 +145,21 @@ def gibibytes(size: int | None) -> str:
     return "?" if size is None else f"{size / (1 << 30):.1f}"
 
 
-def gpu_figures(gpu: Gpu) -> list[str]:
+def figures(gpu: Gpu) -> dict[str, str]:
+    """Only those that the driver gave."""
     limit = f" of {gpu.power_limit:.0f}" if gpu.power_limit else ""
-    figures = [
-        gpu.memory_total and f"{gibibytes(gpu.memory_used)} of {gibibytes(gpu.memory_total)} GiB",
-        gpu.load is not None and f"{gpu.load}% load",
-        gpu.temperature is not None and f"{gpu.temperature} °C",
-        gpu.power is not None and f"{gpu.power:.0f}{limit} W",
-        gpu.capability and "compute capability {}.{}".format(*gpu.capability),
-    ]
-    return [figure for figure in figures if isinstance(figure, str)]
+    known = {
+        "memory": gpu.memory_total and f"{gibibytes(gpu.memory_used)} of {gibibytes(gpu.memory_total)} GiB",
+        "load": gpu.load is not None and f"{gpu.load}% load",
+        "temperature": gpu.temperature is not None and f"{gpu.temperature} °C",
+        "power": gpu.power is not None and f"{gpu.power:.0f}{limit} W",
+        "capability": gpu.capability and "compute capability {}.{}".format(*gpu.capability),
+    }
+    return {name: figure for name, figure in known.items() if isinstance(figure, str)}
+
+
+def gpu_figures(gpu: Gpu) -> list[str]:
+    return list(figures(gpu).values())
 
 
 def changes(fix: Fix) -> list[str]:

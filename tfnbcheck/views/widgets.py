@@ -7,12 +7,15 @@ from typing import Any, Callable, NamedTuple, Sequence
 
 import ipywidgets as w
 
-from ..model import Finding, Gpu, Outcome, Report
-from . import html, markdown
+from ..model import Finding, Outcome, Report
+from . import html, markdown, summary
 
-HISTORY = 60  # samples
 LOG_LINES = 300  # shown at once; the search covers the whole log
-_RESTART = '<button type="button" data-commandlinker-command="kernelmenu:restart">Restart the kernel</button>'
+# JupyterLab and Notebook 7 run the command. Elsewhere the button would be dead, so there it does not show.
+_RESTART = (
+    "<style>body:not(.jp-ThemedContainer,[data-jp-theme-name]) [data-commandlinker-command]{display:none}</style>"
+    '<button type="button" data-commandlinker-command="kernelmenu:restart">Restart the kernel…</button>'
+)
 
 
 class Actions(NamedTuple):
@@ -33,6 +36,11 @@ def _row(children: Sequence[Any] = ()) -> Any:
     return w.HBox(children, layout={"flex_flow": "row wrap", "align_items": "center"})
 
 
+def _column(children: Sequence[Any], **traits: Any) -> Any:
+    style = w.HTML(f"<style>{html.sheet('widgets')}</style>", layout={"display": "none"})
+    return w.VBox([style, *children], **traits).add_class("tfnb-live")
+
+
 def close(widget: Any) -> None:
     """Close a widget and all that it holds, or their models stay in the kernel and the page."""
     for part in (*getattr(widget, "children", ()), getattr(widget, "layout", None), getattr(widget, "style", None)):
@@ -49,22 +57,26 @@ def _fill(box: Any, children: Sequence[Any]) -> None:
 
 
 class Buttons:
-    """The buttons for one finding. Nothing is installed and no kernel is restarted without a second click."""
+    """The buttons for one finding. Nothing is installed and no kernel is restarted without a second click.
+
+    That second button comes after the first and does not replace it, so the keyboard keeps its place, and a double
+    click confirms nothing.
+    """
 
     def __init__(self, finding: Finding, actions: Actions, labelled: bool = False) -> None:
-        self._actions, self._labelled = actions, labelled
-        self._status, self._row = w.HTML(), _row()
-        self.widget = w.VBox([self._status, self._row])
-        self._finding = finding
+        self._actions, self._labelled, self._finding = actions, labelled, finding
+        self._row, self._status, self._question = _row(), w.HTML(), _row()
+        self.widget = _column([self._row, self._status, self._question])
         self._offer()
 
     def update(self, finding: Finding) -> None:
         changed, self._finding = finding.automatic != self._finding.automatic, finding
         if changed:
+            self._cancel()
             self._offer()
 
     def _say(self, body: str) -> None:
-        self._status.value = html.page(f'<div role="status">{body}</div>', "card") if body else ""
+        self._status.value = html.page(f'<div role="status">{body}</div>') if body else ""
 
     def _offer(self) -> None:
         fix = self._finding.automatic
@@ -80,52 +92,51 @@ class Buttons:
         button = _button("Fix now", lambda: self._run(remember=remember.value), style, fix.title)
         return _fill(self._row, [button, *label, remember])
 
-    def _confirm(self, label: str, action: Callable[[], object]) -> None:
-        _fill(self._row, [_button(label, action, "warning"), _button("Cancel", self._cancel)])
+    def _ask(self, question: str, label: str, action: Callable[[], object]) -> None:
+        self._say(question)
+        _fill(self._question, [_button(label, action, "warning"), _button("Cancel", self._cancel)])
 
     def _cancel(self) -> None:
         self._say("")
-        self._offer()
+        _fill(self._question, [])
 
     def _run(self, **options: bool) -> Sequence[Outcome]:
-        for child in self._row.children:
-            child.disabled = True
         lines: deque[str] = deque(maxlen=8)
 
         def progress(line: str) -> None:
             lines.append(line)
             self._say(html.pre(lines))
 
-        self._say("Working…")
+        _fill(self._question, [])
+        self._say("Working… (a running cell goes first)")
         outcomes = self._actions.fix(self._finding.id, progress=progress, **options)
-        if self.widget.comm is not None:  # a fix that works retires its buttons
-            self._say(html.outcomes(outcomes))
-            self._offer()
+        self._say(html.outcomes(outcomes))
         return outcomes
 
     def _preview(self) -> None:
         outcomes = self._run()
         if [outcome.status for outcome in outcomes] == ["planned"]:
-            self._say(html.prose(outcomes[0].message.rpartition("\n")[0]))
-            self._confirm("Install", lambda: self._run(install=True))
+            self._ask(html.prose(outcomes[0].message.rpartition("\n")[0]), "Install", lambda: self._run(install=True))
 
     def _ask_restart(self) -> None:
-        self._say("It is too late to fix this kernel. Restart it with the fix? <b>All variables will be lost.</b>")
-        self._confirm("Restart", self._restart)
+        question = "It is too late to fix this kernel. Restart it with the fix? <b>All variables will be lost.</b>"
+        self._ask(question, "Restart", self._restart)
 
     def _restart(self) -> None:
-        outcomes = self._run(remember=True)
-        if all(outcome.status == "restart" for outcome in outcomes):
+        if all(outcome.status == "restart" for outcome in self._run(remember=True)):
             _fill(self._row, [])
             restarting = self._actions.restart()
-            self._say("Remembered. " + ("Restarting…" if restarting else f"Now choose Kernel &gt; Restart. {_RESTART}"))
+            self._say("Remembered. " + ("Restarting…" if restarting else f"Now restart the kernel. {_RESTART}"))
 
 
 class Panel:
-    def __init__(self, actions: Actions, on_views: Callable[[int], None]) -> None:
+    """All of the panel but its overview. `views` is the front end's count, or None until it has given one."""
+
+    def __init__(self, actions: Actions) -> None:
         self._actions = actions
+        self.views: int | None = None
         self._buttons: dict[str, Buttons] = {}
-        self._history: deque[tuple[Gpu, ...]] = deque(maxlen=HISTORY)
+        self._fixes: dict[str, str] | None = None
         self._offers, self._applied = w.VBox(), w.VBox()
         self._meters, self._libraries, self._variables, self._log, self._copy, self._undone = (
             w.HTML() for _ in range(6)
@@ -138,12 +149,20 @@ class Panel:
             "Fixes": w.VBox([self._applied, self._undone]),
             "Log": w.VBox([self._search, self._log]),
         }
-        self._tabs = w.Tab(list(pages.values()))
-        for index, title in enumerate(pages):
-            self._tabs.set_title(index, title)
-        self._tabs.observe(lambda _: self._show_log(), "selected_index")
-        self.widget = w.VBox([self._offers, self._meters, self._tabs, self._copy], _view_count=0)
-        self.widget.observe(lambda change: on_views(change["new"] or 0), "_view_count")
+        # The tabs of ipywidgets 7 cannot be reached by keyboard; these are ordinary buttons.
+        self._pages = pages
+        self._tabs = w.ToggleButtons(options=list(pages), style={"button_width": "auto"}).add_class("tfnb-tabs")
+        self._tabs.observe(lambda _: self._turn(), "index")
+        self.widget = _column(
+            [self._offers, self._meters, _row([self._tabs, self._copy]), *pages.values()], _view_count=0
+        )
+        self.widget.observe(lambda change: setattr(self, "views", change["new"] or 0), "_view_count")
+        self._turn()
+
+    def _turn(self) -> None:
+        for title, page in self._pages.items():
+            page.layout.display = None if title == self._tabs.value else "none"
+        self._show_log()
 
     def show(self, report: Report) -> None:
         findings = [finding for finding in report.problems if finding.automatic]
@@ -154,29 +173,27 @@ class Panel:
         if report.facts:
             self._libraries.value = html.page(html.libraries(report.facts))
             self._variables.value = html.page(html.variables(report.facts))
-            if not self._history:
-                self.sample(report.facts.driver.gpus)
-        self._copy.value = html.page(
-            html.copyable(markdown.report(report), "Copy report", hidden=True), "card", "panel"
-        )
-        rows = [self._applied_row(cause, words) for cause, words in self._actions.applied().items()]
-        _fill(self._applied, rows or [w.HTML(html.page("No fix has been applied or remembered."))])
+        self._copy.value = html.page(html.copyable(markdown.report(report), "Copy report", hidden=True))
+        if (fixes := self._actions.applied()) != self._fixes:
+            self._fixes = fixes
+            rows = [self._applied_row(cause, words) for cause, words in fixes.items()]
+            _fill(self._applied, rows or [w.HTML(html.page("No fix has been applied or remembered."))])
         self._show_log()
 
-    def sample(self, gpus: tuple[Gpu, ...]) -> None:
-        self._history.append(gpus)
-        self._meters.value = html.page(html.meters(list(self._history), HISTORY))
+    def show_meters(self, markup: str) -> None:
+        self._meters.value = markup
 
     def _applied_row(self, cause: str, words: str) -> Any:
         def undo() -> None:
-            self._undone.value = html.page(html.outcomes(self._actions.undo(cause)))
+            self._undone.value = html.page(f'<div role="status">{html.outcomes(self._actions.undo(cause))}</div>')
 
         return _row([_button("Undo", undo, tooltip=f"Undo: {words}"), w.HTML(html.page(html.prose(words)))])
 
     def _show_log(self) -> None:
-        if self._tabs.selected_index != 3:
+        if self._tabs.value != "Log":
             return
         wanted = self._search.value.lower()
-        lines = [line[:500] for line in self._actions.log().splitlines() if wanted in line.lower()]
-        count = f"The last {LOG_LINES} of {len(lines):,} lines" if len(lines) > LOG_LINES else f"Lines: {len(lines)}"
-        self._log.value = html.page(f'<div class="tfnb-dim" role="status">{count}</div>{html.pre(lines[-LOG_LINES:])}')
+        lines = [line for line in self._actions.log().splitlines() if wanted in line.lower()]
+        count = f"The last {LOG_LINES} of " * (len(lines) > LOG_LINES) + summary.plural(len(lines), "line")
+        shown = html.pre(line[:500] for line in lines[-LOG_LINES:]) if lines else ""
+        self._log.value = html.page(f'<div class="tfnb-dim" role="status">{count}</div>{shown}')

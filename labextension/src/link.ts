@@ -1,0 +1,211 @@
+import { ISessionContext } from '@jupyterlab/apputils';
+import { isCodeCellModel } from '@jupyterlab/cells';
+import { IDisplayData, IMimeBundle } from '@jupyterlab/nbformat';
+import { NotebookPanel } from '@jupyterlab/notebook';
+import { Kernel, KernelMessage } from '@jupyterlab/services';
+import { Signal } from '@lumino/signaling';
+
+/** The messages are described in tfnbcheck/kernel/lab.py. */
+const TARGET = 'tfnbcheck';
+const PROTOCOL = 1;
+// As an expression, this takes no cell number, enters no history and owns no output.
+const LOAD = "get_ipython().extension_manager.load_extension('tfnbcheck')";
+
+export type Status = { state: string; mark: string; text: string; title: string };
+type Request = { crashed?: true; fix?: true; report?: true };
+type News = {
+  tfnbcheck?: number;
+  to?: string;
+  status?: Status;
+  outputs?: IMimeBundle[];
+  restart?: true;
+  crash?: Pick<IDisplayData, 'data' | 'metadata'>;
+  copy?: string;
+};
+
+/** One notebook's connection to tfnbcheck in its kernel, through restarts and changes of kernel. */
+export class Link {
+  status: Status | null = null;
+  outputs: IMimeBundle[] = [];
+  readonly changed = new Signal<this, void>(this);
+  readonly reported = new Signal<this, string>(this);
+
+  private _comm: Kernel.IComm | null = null;
+  private _inView = false;
+  private _waiting: Request = {};
+  private _reload = false; // once the kernel is back
+  private _running: unknown; // the id of the cell in which the kernel died
+  private _sent = new Map<string, unknown>(); // the cell of each request without a reply; the first is running
+
+  constructor(readonly notebook: NotebookPanel) {
+    const session = notebook.sessionContext;
+    session.iopubMessage.connect(this._onMessage, this);
+    session.statusChanged.connect(this._onStatus, this);
+    session.kernelChanged.connect(this._onKernel, this);
+    notebook.disposed.connect(() => Signal.clearData(this));
+    this._onKernel();
+  }
+
+  private get _kernel(): Kernel.IKernelConnection | null {
+    return this.notebook.sessionContext.session?.kernel ?? null;
+  }
+
+  /** Tell the kernel whether its panel is in view, so that it polls the GPU only then. */
+  set inView(value: boolean) {
+    if (value !== this._inView) {
+      this._inView = value;
+      this._send();
+    }
+  }
+
+  /** For what the user asked: loads tfnbcheck if need be. Rejects with the reason if that fails. */
+  async request(request: Request = {}): Promise<void> {
+    this._waiting = { ...this._waiting, ...request };
+    if (this._comm) {
+      return this._send();
+    }
+    const kernel = this._kernel;
+    if (!kernel || !(await isPython(kernel))) {
+      throw new Error('This notebook has no Python kernel.');
+    }
+    const content = { code: '', silent: true, user_expressions: { loaded: LOAD } };
+    const reply = (await kernel.requestExecute(content).done).content;
+    const result = reply.status === 'ok' ? (reply.user_expressions.loaded as { evalue?: string }) : {};
+    if (result.evalue) {
+      this._waiting = {};
+      throw new Error(`tfnbcheck did not load in this kernel: ${result.evalue}`);
+    }
+  }
+
+  private _send(): void {
+    if (this._comm && !this._comm.isDisposed) {
+      this._comm.send({ panel: this._inView, ...this._waiting });
+      this._waiting = {};
+    }
+  }
+
+  private _attach(id: string): void {
+    const kernel = this._kernel;
+    if (kernel && this._comm?.commId !== id && !kernel.hasComm(id)) {
+      this._comm = kernel.createComm(TARGET, id);
+      this._send();
+    }
+  }
+
+  private _detach(): void {
+    this._comm?.dispose();
+    this._comm = this.status = null;
+    this.outputs = [];
+    this.changed.emit();
+  }
+
+  /** After a reload of the page, the kernel may have nothing new to say, so ask whether tfnbcheck is there. */
+  private async _find(): Promise<void> {
+    const kernel = this._kernel;
+    if (kernel && (await isPython(kernel))) {
+      const { content } = await kernel.requestCommInfo({ target_name: TARGET });
+      const [id] = content.status === 'ok' ? Object.keys(content.comms) : [];
+      if (id && kernel === this._kernel) {
+        this._attach(id);
+      }
+    }
+  }
+
+  private _onKernel(): void {
+    this._reload = false;
+    this._waiting = {};
+    this._detach();
+    this._kernel?.anyMessage.connect(this._followCells, this);
+    this._find().catch(ignore);
+  }
+
+  private _followCells(_: unknown, { msg }: Kernel.IAnyMessageArgs): void {
+    if (msg.header.msg_type === 'execute_request' && msg.metadata.cellId) {
+      this._sent.set(msg.header.msg_id, msg.metadata.cellId);
+    } else if (msg.header.msg_type === 'execute_reply' && 'msg_id' in msg.parent_header) {
+      this._sent.delete(msg.parent_header.msg_id);
+    }
+  }
+
+  private _onStatus(_: ISessionContext, status: Kernel.Status): void {
+    if (status === 'autorestarting' && this._comm) {
+      [this._running] = this._sent.values();
+      this._waiting = { crashed: true };
+      this._reload = true;
+    }
+    if (['autorestarting', 'restarting', 'dead'].includes(status)) {
+      this._sent.clear();
+      this._detach();
+    } else if (status === 'idle' && this._reload) {
+      this._reload = false;
+      this.request().catch(ignore);
+    }
+  }
+
+  private _onMessage(_: ISessionContext, message: KernelMessage.IMessage): void {
+    if (KernelMessage.isCommMsgMsg(message) && (message.content.data as News)?.tfnbcheck === PROTOCOL) {
+      this._attach(message.content.comm_id);
+      this._onNews(message.content.data as News);
+    } else if (KernelMessage.isCommCloseMsg(message) && message.content.comm_id === this._comm?.commId) {
+      this._detach();
+    } else if (KernelMessage.isUpdateDisplayDataMsg(message)) {
+      this._update(message.content);
+    }
+  }
+
+  private _onNews(news: News): void {
+    if (news.to && news.to !== this._kernel?.clientId) {
+      return;
+    }
+    this.status = news.status ?? this.status;
+    this.outputs = news.outputs ?? this.outputs;
+    this.changed.emit();
+    if (news.restart) {
+      this._restart().catch(console.error);
+    }
+    if (news.crash) {
+      this._place({ output_type: 'display_data', ...news.crash });
+    }
+    if (news.copy) {
+      this.reported.emit(news.copy);
+    }
+  }
+
+  private async _restart(): Promise<void> {
+    await this.notebook.sessionContext.restartKernel();
+    await this.request();
+  }
+
+  /** Under the cell that was running, or else the nearest code cell. */
+  private _place(output: IDisplayData): void {
+    const { content } = this.notebook;
+    const cells = content.widgets.filter(cell => isCodeCellModel(cell.model));
+    const above = cells.filter(cell => content.widgets.indexOf(cell) <= content.activeCellIndex);
+    const cell = cells.find(cell => cell.model.id === this._running) ?? above.pop() ?? cells[0];
+    if (cell && isCodeCellModel(cell.model)) {
+      cell.model.outputs.add(output);
+      content.scrollToCell(cell, 'smart').catch(ignore);
+    }
+  }
+
+  /** A reloaded page has forgotten which output an update is for, so a card would stay red after its fix. */
+  private _update({ data, metadata }: KernelMessage.IUpdateDisplayDataMsg['content']): void {
+    const name = (metadata?.tfnbcheck as { name?: string } | undefined)?.name;
+    for (const cell of name ? (this.notebook.model?.cells ?? []) : []) {
+      for (let index = 0; isCodeCellModel(cell) && index < cell.outputs.length; index++) {
+        const output = cell.outputs.get(index);
+        const same = (output.metadata.tfnbcheck as { name?: string } | undefined)?.name === name;
+        if (same && JSON.stringify(output.data) !== JSON.stringify(data)) {
+          cell.outputs.set(index, { output_type: 'display_data', data, metadata });
+        }
+      }
+    }
+  }
+}
+
+async function isPython(kernel: Kernel.IKernelConnection): Promise<boolean> {
+  return (await kernel.info).language_info?.name === 'python';
+}
+
+/** A restart cancels pending requests, and the user asked for none of these. */
+function ignore(): void {}
