@@ -18,6 +18,7 @@ type News = {
   to?: string;
   status?: Status;
   outputs?: IMimeBundle[];
+  unloaded?: true;
   restart?: true;
   crash?: Pick<IDisplayData, 'data' | 'metadata'>;
   copy?: string;
@@ -31,9 +32,10 @@ export class Link {
   readonly reported = new Signal<this, string>(this);
 
   private _comm: Kernel.IComm | null = null;
+  private _ready = Promise.resolve();
   private _inView = false;
   private _waiting: Request = {};
-  private _reload = false; // once the kernel is back
+  private _lost: Kernel.Status | null = null; // how a kernel that had tfnbcheck went, until the next is ready
   private _running: unknown; // the id of the cell in which the kernel died
   private _sent = new Map<string, unknown>(); // the cell of each request without a reply; the first is running
 
@@ -78,16 +80,23 @@ export class Link {
   }
 
   private _send(): void {
-    if (this._comm && !this._comm.isDisposed) {
-      this._comm.send({ panel: this._inView, ...this._waiting });
-      this._waiting = {};
-    }
+    const comm = this._comm;
+    this._ready.then(() => {
+      if (comm && !comm.isDisposed) {
+        comm.send({ panel: this._inView, ...this._waiting });
+        this._waiting = {};
+      }
+    }, ignore);
   }
 
   private _attach(id: string): void {
     const kernel = this._kernel;
-    if (kernel && this._comm?.commId !== id && !kernel.hasComm(id)) {
-      this._comm = kernel.createComm(TARGET, id);
+    if (kernel && !this._lost && !kernel.hasComm(id)) {
+      const comm = (this._comm = kernel.createComm(TARGET, id));
+      // A message sent before the comm has its subshell would wait for the running cell.
+      const { subshellStarted } = comm as { subshellStarted?: Promise<void> };
+      const parallel = kernel.supportsSubshells && kernel.commsOverSubshells !== 'disabled';
+      this._ready = (parallel && subshellStarted) || Promise.resolve();
       this._send();
     }
   }
@@ -112,7 +121,7 @@ export class Link {
   }
 
   private _onKernel(): void {
-    this._reload = false;
+    this._lost = null;
     this._waiting = {};
     this._detach();
     this._kernel?.anyMessage.connect(this._followCells, this);
@@ -127,33 +136,37 @@ export class Link {
     }
   }
 
+  /** A crash is announced as `restarting` and then `autorestarting`; a requested restart, as the first alone. */
   private _onStatus(_: ISessionContext, status: Kernel.Status): void {
-    if (status === 'autorestarting' && this._comm) {
-      [this._running] = this._sent.values();
-      this._waiting = { crashed: true };
-      this._reload = true;
-    }
-    if (['autorestarting', 'restarting', 'dead'].includes(status)) {
+    if (['restarting', 'autorestarting', 'dead'].includes(status)) {
+      if (this._comm) {
+        [this._running] = this._sent.values();
+        this._lost = 'restarting';
+      }
+      this._lost &&= status;
       this._sent.clear();
       this._detach();
-    } else if (status === 'idle' && this._reload) {
-      this._reload = false;
-      this.request().catch(ignore);
+    } else if (status === 'idle' && this._lost) {
+      if (this._lost === 'autorestarting') {
+        this.request({ crashed: true }).catch(ignore);
+      }
+      this._lost = null;
     }
   }
 
   private _onMessage(_: ISessionContext, message: KernelMessage.IMessage): void {
     if (KernelMessage.isCommMsgMsg(message) && (message.content.data as News)?.tfnbcheck === PROTOCOL) {
-      this._attach(message.content.comm_id);
-      this._onNews(message.content.data as News);
-    } else if (KernelMessage.isCommCloseMsg(message) && message.content.comm_id === this._comm?.commId) {
-      this._detach();
+      this._onNews(message.content.comm_id, message.content.data as News);
     } else if (KernelMessage.isUpdateDisplayDataMsg(message)) {
       this._update(message.content);
     }
   }
 
-  private _onNews(news: News): void {
+  private _onNews(id: string, news: News): void {
+    if (news.unloaded) {
+      return this._detach();
+    }
+    this._attach(id);
     if (news.to && news.to !== this._kernel?.clientId) {
       return;
     }

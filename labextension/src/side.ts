@@ -1,5 +1,5 @@
 import { IMimeBundle } from '@jupyterlab/nbformat';
-import { IRenderMime, MimeModel } from '@jupyterlab/rendermime';
+import { MimeModel } from '@jupyterlab/rendermime';
 import { Signal } from '@lumino/signaling';
 import { Panel, Widget } from '@lumino/widgets';
 
@@ -51,7 +51,7 @@ export class Side extends Panel {
     if (this._link) {
       this._link.inView = this.isVisible;
     }
-    const outputs = this._link?.outputs.length ? this._link.outputs : [{ 'text/plain': NOT_LOADED }];
+    const outputs = this._link?.outputs.length ? this._link.outputs : [{}];
     const wanted = new Map(outputs.map(data => [JSON.stringify(data), data]));
     for (const [key, widget] of this._shown) {
       if (!wanted.has(key)) {
@@ -67,14 +67,14 @@ export class Side extends Panel {
   }
 
   private _render(data: IMimeBundle): Widget {
-    const rendermime = this._link?.outputs.length ? this._link.notebook.content.rendermime : null;
+    const rendermime = this._link?.notebook.content.rendermime;
     const type = rendermime?.preferredMimeType(data, 'any');
     if (!rendermime || !type) {
       const note = new Widget();
       note.node.textContent = NOT_LOADED;
       return note;
     }
-    const renderer: IRenderMime.IRenderer = rendermime.createRenderer(type);
+    const renderer = rendermime.createRenderer(type);
     renderer.renderModel(new MimeModel({ data, trusted: true })).catch(console.error);
     return renderer;
   }

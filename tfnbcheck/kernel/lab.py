@@ -4,8 +4,8 @@ The comm is registered but never opened: a front end without the extension rejec
 drops a message for a comm that it does not know. The extension learns the id from those messages, or by asking which
 comms exist, so it never has to run code or open a comm in a kernel that has not loaded tfnbcheck.
 
-To the extension, each with `tfnbcheck: PROTOCOL`: `status`, `outputs` (of the side panel), and, with `to` naming the
-page that asked, `restart`, `crash` and `copy`. From it: `panel` (is it in view), `crashed`, `fix` and `report`.
+To the extension, each with `tfnbcheck: PROTOCOL`: `status`, `outputs` (of the side panel), `unloaded` and, with `to`
+naming the page that asked, `restart`, `crash` and `copy`. From it: `panel` (is it in view), `crashed`, `fix`, `report`.
 """
 
 from __future__ import annotations
@@ -39,6 +39,7 @@ class Lab:
         self.comm_id = os.urandom(16).hex()
         self._pages: dict[str, bool] = {}  # for each that has the extension, whether its side panel is in view
         self._crashed: str | None = None  # the page that waits for the last words
+        self._copying: str | None = None  # and the one that waits for the report
         self._report: Report | None = None
         self._overview: dict[str, Any] | None = None
         self._outcomes: list[dict[str, Any]] = []
@@ -47,9 +48,9 @@ class Lab:
         self._changed_at = self._asked_at = self._busy_since = 0.0
         self._kernel.comm_manager.register_comm(self)
 
-    def _send(self, data: dict[str, Any], kind: str = "comm_msg") -> None:
+    def _send(self, data: dict[str, Any]) -> None:
         content = {"comm_id": self.comm_id, "data": {"tfnbcheck": PROTOCOL, **data}}
-        self._kernel.session.send(self._kernel.iopub_socket, kind, content)
+        self._kernel.session.send(self._kernel.iopub_socket, "comm_msg", content)
 
     def handle_msg(self, message: dict[str, Any]) -> None:
         self._watcher.guard(self._receive)(message["header"]["session"], message["content"]["data"])
@@ -63,19 +64,21 @@ class Lab:
         with presenter.lock:
             self._pages[page], self._sent = bool(data.get("panel")), {}
             self._asked_at = time.monotonic()
-            self._outcomes = [bundle(html.outcomes(outcomes), text.outcomes(outcomes))] if outcomes else []
+            if outcomes or not data.get("panel"):  # they stay until the panel is closed
+                self._outcomes = [bundle(html.outcomes(outcomes), text.outcomes(outcomes))] if outcomes else []
             if data.get("crashed"):
                 self._crashed = page
-            if data.get("report") and self._report:
-                self._send({"to": page, "copy": markdown.report(self._report)})
+            if data.get("report"):
+                self._copying = page
         self._watcher.wake()
 
-    def restart(self) -> bool:
-        """Ask the page whose click is being handled, if it has the extension."""
+    def clicking_page(self) -> str | None:
+        """The page whose message is being handled, if it has the extension."""
         page = self._watcher.shell.get_parent().get("header", {}).get("session")
-        if page in self._pages:
-            self._send({"to": page, "restart": True})
-        return page in self._pages
+        return page if page in self._pages else None
+
+    def restart(self, page: str) -> None:
+        self._send({"to": page, "restart": True})
 
     def show(self, report: Report, cell: Cell | None) -> None:
         if report.facts:
@@ -102,6 +105,9 @@ class Lab:
             page, self._crashed = self._crashed, None
             if notice := self._watcher.presenter.last_words(report):
                 self._send({"to": page, "crash": notice})
+        if self._copying:
+            page, self._copying = self._copying, None
+            self._send({"to": page, "copy": markdown.report(report)})
         if self._panel is None and any(self._pages.values()):
             from ..views.widgets import Panel
 
@@ -125,7 +131,7 @@ class Lab:
         self._watcher.presenter.observers.remove(self)
         if self.comm_id in self._kernel.comm_manager.comms:
             self._kernel.comm_manager.unregister_comm(self)
-        self._send({}, "comm_close")
+        self._send({"unloaded": True})
         if self._panel:
             from ..views.widgets import close
 

@@ -169,16 +169,14 @@ class Outputs:
 
     def _fill_line(self, slot: Slot, report: Report, cell: Cell) -> None:
         """Every line is kept true, so that none goes on promising a GPU that has since been lost."""
+        is_last = slot is self._lines[-1]
         if cell.in_terminal:  # it cannot take a line back, and would print it again at each change
             self._lines.remove(slot)
         outcomes = self._became(slot.finding) if slot.finding else []
-        markup, plain = [html.outcomes(outcomes)], [text.outcomes(outcomes)] * bool(outcomes)
-        if cell.in_terminal or slot is self._lines[-1] or not outcomes:
-            state, words = self._verdict(report)
-            if words:
-                markup.append(html.line(state, words))
-                plain.append(f"{summary.MARKS[state]} {words}")
-        slot.card.put(bundle("".join(markup), "\n".join(plain)) if plain else {}, cell)
+        state, words = self._verdict(report) if is_last or not outcomes else ("off", "")
+        markup = html.outcomes(outcomes) + html.line(state, words) * bool(words)
+        plain = "\n".join(filter(None, [text.outcomes(outcomes), words and f"{summary.MARKS[state]} {words}"]))
+        slot.card.put(bundle(markup, plain) if plain else {}, cell)
 
     def _became(self, finding: Finding) -> Sequence[Outcome]:
         fix, clicked = SESSION.fixed.get(finding.id), self.clicked.get(finding.id, ())
@@ -200,6 +198,12 @@ class Outputs:
         if report.facts.process.env.get("TF_CPP_MIN_LOG_LEVEL") == "3":
             words += ". `TF_CPP_MIN_LOG_LEVEL=3` hides TensorFlow's real errors, so this rests on the machine alone"
         return state, words
+
+    def show_restart(self, cause: str, cell: Cell) -> None:
+        """The next kernel cannot reach this one's outputs, so the card would stay red."""
+        if (slot := self._cards.get(cause)) and slot.finding and (fix := slot.finding.automatic):
+            words = f"Remembered: {fix.title}. The kernel was restarted for it, so run your cells again."
+            slot.card.put(bundle(html.line("ok", words), words), cell)
 
     def _retire(self, cell: Cell, slot: Slot) -> None:
         if slot.buttons:

@@ -28,7 +28,6 @@ def idle_time(watcher: Watcher) -> float:
 
 
 def open_panel(watcher: Watcher, report: Report, cell: Cell) -> None:
-    report = watcher.presenter.as_shown(report)
     if not is_live(cell, watcher.settings):
         markup = html.overview(report)
         if facts := report.facts:

@@ -6,7 +6,6 @@ import os
 import threading
 import time
 from concurrent.futures import Future, wait
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Callable, Protocol, Sequence
 
 from ..diagnose import diagnose
@@ -16,7 +15,6 @@ from ..diagnose.tally import Seen, Tally
 from ..model import Outcome, Report
 from ..session import SESSION
 from ..views import html, text
-from . import startup
 from .lab import Lab
 from .meters import Meters
 from .outputs import Outputs, Slot, bundle
@@ -58,9 +56,15 @@ class Presenter:
         self.observers: list[Observer] = [self._lab] if self._lab else []
         SESSION.listeners.append(self._changed)
 
-    def restart(self) -> bool:
+    def _restart(self, cause: str) -> bool:
         """Ask the front end to restart the kernel. False if none can."""
-        return self._lab is not None and self._lab.restart()
+        page = self._lab and self._lab.clicking_page()
+        if self._lab and page:
+            with self.lock:
+                if self._watcher.cell:
+                    self._outputs.show_restart(cause, self._watcher.cell)
+            self._lab.restart(page)
+        return bool(page)
 
     def _between_cells(self, change: Callable[[], Sequence[Outcome]]) -> Sequence[Outcome]:
         """With subshells a click is handled while a cell runs, and that cell may be importing TensorFlow."""
@@ -101,20 +105,7 @@ class Presenter:
                 for cause in (*live, *remembered)
             }
 
-        return Actions(fix, self.restart, undo, applied, self._watcher.log.text)
-
-    @staticmethod
-    def as_shown(report: Report) -> Report:
-        """A fault that a remembered fix is about to mend is no cause for a card."""
-        remembered = startup.pending() if report.problems else ()
-        due = {
-            one.id: replace(one, title=title, quiet=True, fixes=())
-            for one in report.problems
-            if one.id in remembered and (fix := one.automatic) and fix.when == "now" and not fix.install
-            for title in [f"Remembered, and applied when TensorFlow is imported: {fix.title}"]
-        }
-        findings = sorted((due.get(one.id, one) for one in report.findings), key=lambda one: one.id in due)
-        return replace(report, findings=tuple(findings)) if due else report
+        return Actions(fix, self._restart, undo, applied, self._watcher.log.text)
 
     def _evidence(self) -> object:
         """Differs whenever a card may have to."""
@@ -178,7 +169,7 @@ class Presenter:
             if not self._watcher.running or (cell and cell.in_terminal and not self._watcher.busy):
                 return
             self._cell, self._shown = cell, (SESSION.last_facts, self._evidence())
-            report = self.as_shown(report or diagnose(SESSION.tally, SESSION.last_facts))
+            report = report or diagnose(SESSION.tally, SESSION.last_facts)
             if cell:
                 for rerun in self._watcher.take_reruns():
                     self._outputs.rerun(rerun)

@@ -25,6 +25,7 @@ class Monitor:
         request = child_command(nvml=nvml and (nvml.spare or nvml.path), interval=INTERVAL)
         self.history: tuple[tuple[Gpu, ...], ...] = ()
         self.heard_at = time.monotonic()
+        self._foreign = facts.system.container or facts.system.wsl
         self._child = spawn(request, environment(facts.process))
         self._thread = threading.Thread(target=self._follow, args=(notify,), name="tfnbcheck-monitor", daemon=True)
         self._thread.start()
@@ -37,7 +38,7 @@ class Monitor:
                 if step and "gpus" in step:
                     sample = gpus(step["gpus"])
                     pids = {holder.pid for gpu in sample for holder in gpu.holders if not holder.own}
-                    names = {pid: names[pid] if pid in names else _describe(pid) for pid in pids}
+                    names = {pid: names[pid] if pid in names else _describe(pid, self._foreign) for pid in pids}
                     self.history = (*self.history[1 - HISTORY :], tuple(_named(gpu, names) for gpu in sample))
                     self.heard_at = time.monotonic()
                     notify()
@@ -53,18 +54,21 @@ def _named(gpu: Gpu, names: dict[int, str]) -> Gpu:
     return replace(gpu, holders=tuple(replace(holder, name=names.get(holder.pid, "")) for holder in gpu.holders))
 
 
-def _describe(pid: int) -> str:
+def _describe(pid: int, foreign: bool) -> str:
     """A notebook's file name, or a program's. In a container or WSL, NVML's ids are the host's, not ours."""
     import psutil
 
     with suppress(psutil.Error, ValueError):
         process = psutil.Process(pid)
-        with suppress(psutil.Error):
+        try:
             if psutil.LINUX and not any(
                 "libcuda" in part.path or "libnvidia" in part.path for part in process.memory_maps()
             ):
                 return ""  # the id belongs to another process in this namespace
             if notebook := process.environ().get("JPY_SESSION_NAME"):
                 return os.path.basename(notebook)
+        except psutil.AccessDenied:
+            if foreign:
+                return ""
         return str(process.name())
     return ""

@@ -13,6 +13,10 @@ from . import summary, text
 from .redact import redact
 
 HOLDERS = 4  # named for each GPU
+_KEYS = {
+    "memory": '<span class="tfnb-key tfnb-area" aria-hidden="true">■</span>',
+    "load": '<span class="tfnb-key" aria-hidden="true">━</span>',
+}
 _NO_MATHS = "tex2jax_ignore mathjax_ignore"  # or MathJax reads `$PATH ... $HOME` as a formula
 # A page served over plain HTTP has no clipboard, so there the text is shown and selected.
 _COPY = (
@@ -65,7 +69,7 @@ def details(title: str, body: str) -> str:
 def table(header: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> str:
     head = "".join(f'<th scope="col">{name}</th>' for name in header)
     body = "".join("<tr>{}</tr>".format("".join(f"<td>{escape(cell)}</td>" for cell in row)) for row in rows)
-    return f'<div class="tfnb-scroll"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
+    return f'<div class="tfnb-scroll" tabindex="0"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
 
 
 def _mark(state: str) -> str:
@@ -145,7 +149,8 @@ def overview(report: Report) -> str:
 
 
 def libraries(facts: Facts) -> str:
-    rows = summary.library_rows(facts)
+    rows = [(*row[:-1], re.sub(r".*(?=[\\/]site-packages[\\/])", "…", row[-1])) for row in summary.library_rows(facts)]
+    rows.sort(key=lambda row: row[1].startswith(summary.MARKS["ok"]))
     return table(("Wanted", "State", "Version", "From"), rows) if rows else "<div>No CUDA library is needed here.</div>"
 
 
@@ -170,8 +175,8 @@ def _history(samples: Sequence[Gpu], length: int) -> str:
     )
 
 
-def _pair(left: str, right: str, dim: bool = False) -> str:
-    return f'<div class="tfnb-pair{" tfnb-dim" * dim}"><span>{left}</span><span>{right}</span></div>'
+def _pair(*sides: str, dim: bool = False) -> str:
+    return f'<div class="tfnb-pair{" tfnb-dim" * dim}"><span>{sides[0]}</span><span>{sides[1]}</span></div>'
 
 
 def meters(history: Sequence[tuple[Gpu, ...]], length: int = 0) -> str:
@@ -183,7 +188,7 @@ def meters(history: Sequence[tuple[Gpu, ...]], length: int = 0) -> str:
         body = _pair(f"<b>{gpu.index} · {escape(gpu.name)}</b>", f'<span class="tfnb-dim">{heat}</span>')
         if length:
             body += _history([one for sample in history for one in sample if one.index == gpu.index], length)
-        body += _pair(figures.get("memory", ""), figures.get("load", ""))
+        body += _pair(*(_KEYS[name] * bool(length) + figures[name] if name in figures else "" for name in _KEYS))
         holders = sorted(gpu.holders if length else (), key=lambda holder: (not holder.own, -(holder.memory or 0)))
         for holder in holders[:HOLDERS]:
             who = "This kernel" if holder.own else f"{holder.name or 'Another process'} (process {holder.pid})"

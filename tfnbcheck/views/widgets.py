@@ -20,7 +20,7 @@ _RESTART = (
 
 class Actions(NamedTuple):
     fix: Callable[..., Sequence[Outcome]]  # (cause, *, remember, install, progress)
-    restart: Callable[[], bool]  # False if the front end has to be asked by the user
+    restart: Callable[[str], bool]  # False if the front end has to be asked by the user
     undo: Callable[[str], Sequence[Outcome]]
     applied: Callable[[], dict[str, str]]  # cause to description, for applied and remembered fixes
     log: Callable[[], str]
@@ -125,7 +125,7 @@ class Buttons:
     def _restart(self) -> None:
         if all(outcome.status == "restart" for outcome in self._run(remember=True)):
             _fill(self._row, [])
-            restarting = self._actions.restart()
+            restarting = self._actions.restart(self._finding.id)
             self._say("Remembered. " + ("Restarting…" if restarting else f"Now restart the kernel. {_RESTART}"))
 
 

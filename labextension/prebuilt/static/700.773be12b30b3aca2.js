@@ -19,7 +19,7 @@
   background: var(--jp-layout-color1);
   color: var(--jp-ui-font-color1);
   font-size: var(--jp-ui-font-size1);
-  min-width: 340px !important; /* Lumino sets it inline */
+  min-width: 370px !important; /* Lumino sets it inline */
   overflow-y: auto;
   padding: 12px;
 }
