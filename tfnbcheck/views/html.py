@@ -69,7 +69,8 @@ def details(title: str, body: str) -> str:
 def table(header: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> str:
     head = "".join(f'<th scope="col">{name}</th>' for name in header)
     body = "".join("<tr>{}</tr>".format("".join(f"<td>{escape(cell)}</td>" for cell in row)) for row in rows)
-    return f'<div class="tfnb-scroll" tabindex="0"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
+    grid = f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+    return f'<div class="tfnb-scroll" tabindex="0">{grid}</div>'
 
 
 def _mark(state: str) -> str:
@@ -112,16 +113,20 @@ def finding(found: Finding, titled: bool = True) -> str:
     return _card(summary.state(found), found.title, _explanation(found), titled)
 
 
+def _example(found: Finding) -> str:
+    return escape(redact("".join(found.evidence[-1:]))[:300])  # cut first, a secret might no longer be recognised
+
+
 def fold(findings: list[Finding]) -> str:
     """Styled in place: a style sheet in every cell would add up."""
+    dim = "color:var(--jp-ui-font-color2,#777)"
     rows = "".join(
-        f"<div><b>{found.count:,} × {escape(found.title)}.</b> {prose(found.detail)}"
-        f'<pre style="white-space:pre-wrap;margin:0 0 6px 1em">{escape("".join(found.evidence[-1:])[:300])}</pre></div>'
+        f'<div style="margin:4px 1em"><b>{found.count:,} × {escape(found.title)}.</b> {prose(found.detail)}'
+        f'<pre style="white-space:pre-wrap;margin:0;{dim}">{_example(found)}</pre></div>'
         for found in findings
     )
-    title = f'<summary style="cursor:pointer;display:list-item">{escape(summary.fold_title(findings))}</summary>'
-    style = "color:var(--jp-ui-font-color2,#777);font-size:12px"
-    return f'<details class="{_NO_MATHS}" style="{style}">{title}{rows}</details>'
+    title = f'<summary style="cursor:pointer;display:list-item;{dim}">{escape(summary.fold_title(findings))}</summary>'
+    return f'<details class="{_NO_MATHS}" style="font-size:12px">{title}{rows}</details>'
 
 
 def _chain(report: Report, facts: Facts) -> str:
@@ -149,7 +154,7 @@ def overview(report: Report) -> str:
 
 
 def libraries(facts: Facts) -> str:
-    rows = [(*row[:-1], re.sub(r".*(?=[\\/]site-packages[\\/])", "…", row[-1])) for row in summary.library_rows(facts)]
+    rows = [(*row[:-1], re.sub(r"^.*(?=[\\/]site-packages[\\/])", "…", row[-1])) for row in summary.library_rows(facts)]
     rows.sort(key=lambda row: row[1].startswith(summary.MARKS["ok"]))
     return table(("Wanted", "State", "Version", "From"), rows) if rows else "<div>No CUDA library is needed here.</div>"
 
@@ -191,7 +196,7 @@ def meters(history: Sequence[tuple[Gpu, ...]], length: int = 0) -> str:
         body += _pair(*(_KEYS[name] * bool(length) + figures[name] if name in figures else "" for name in _KEYS))
         holders = sorted(gpu.holders if length else (), key=lambda holder: (not holder.own, -(holder.memory or 0)))
         for holder in holders[:HOLDERS]:
-            who = "This kernel" if holder.own else f"{holder.name or 'Another process'} (process {holder.pid})"
+            who = "This kernel" if holder.own else f"{holder.name or 'Another process'} (PID {holder.pid})"
             body += _pair(escape(who), f"{summary.gibibytes(holder.memory)} GiB" if holder.memory else "", dim=True)
         if others := holders[HOLDERS:]:
             body += _pair(f"and {len(others)} more", "", dim=True)

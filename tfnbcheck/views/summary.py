@@ -97,7 +97,11 @@ def chain(report: Report, facts: Facts) -> list[Link]:
         if states.get("libraries") == "broken" and all(one.ok for one in libraries):
             del states["libraries"]
     return [
-        Link(label, states.get(key, "ok" if text else "off"), str(text or "none"))
+        Link(
+            label,
+            states.get(key, "ok" if text else "off"),
+            str(text or ("none" if key in ("gpu", "metal", "tensorflow") else "not used")),
+        )
         for key, (label, text) in links.items()
     ]
 
