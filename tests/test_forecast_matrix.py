@@ -19,7 +19,7 @@ import tensorflow as tf
 say(listed=len(tf.config.list_physical_devices("GPU")), after=tfnbcheck.check().to_dict())
 exec(os.environ.get("LATER", ""))
 """
-CONVOLVE = "tf.nn.conv2d(tf.ones((1, 4, 4, 1)), tf.ones((2, 2, 1, 1)), 1, 'VALID')"
+COMPILE = "tf.function(lambda x: x * x, jit_compile=True)(tf.constant([1.0]))"
 PROFILE = "tf.profiler.experimental.start(os.environ['TMPDIR']); tf.profiler.experimental.stop()"
 CASES = {}
 
@@ -122,7 +122,7 @@ case(
     "2.22",
     "cudnn-version-mismatch",
     True,
-    CONVOLVE,
+    COMPILE,
     lambda w: w.runtime("libcudart.so.12", "libcudnn.so.9"),
     STANDIN_CUDNN_VERSION="9.3.0",
 )
@@ -131,7 +131,7 @@ case(
     "2.19",
     "cudnn-version-mismatch",
     True,
-    CONVOLVE,
+    COMPILE,
     lambda w: (
         w.runtime("libcudart.so.12"),
         w.env.update(BEFORE=f"import ctypes; ctypes.CDLL('{standin()}/runtime/libcudnn.so.9')"),

@@ -14,7 +14,8 @@ from . import matcher
 from .tally import CACHE_BYTES, Tally
 
 # To the kinds of `formats.Line` this adds H for plain text with a telling word, S for a known message that needs no
-# header, and J for several records joined. Over those letters: a run of one-line records, or a record and what may follow it.
+# header, and J for several records joined. Over those letters, the pattern finds a run of one-line records, or one
+# record with the lines that may belong to it.
 _RECORDS = re.compile(rb"(?P<run>[NXS]+(?=[NXSD]))|(?:DT?|[NTXS]|P?H)[PH]{0,11}")
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import mmap
 import os
 import struct
+from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -23,7 +24,7 @@ class Elf(NamedTuple):
 
 
 def read(path: str) -> Elf | None:
-    """None if the file is not a sound ELF file."""
+    """None if the file is not an ELF file. Of a damaged or foreign one, only the machine is known."""
     return _read(path, files.modified(path))
 
 
@@ -31,17 +32,18 @@ def read(path: str) -> Elf | None:
 def _read(path: str, _modified: int) -> Elf | None:
     try:
         with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            return _parse(data, os.path.dirname(path))
-    except (OSError, ValueError, OverflowError, struct.error, StopIteration):
+            if data[:4] != b"\x7fELF":
+                return None
+            machine = (data[4], struct.unpack_from("<H", data, 18)[0])
+            with suppress(ValueError, OverflowError, struct.error, StopIteration):
+                if data[4:6] == b"\x02\x01":  # TensorFlow exists only for 64-bit little-endian machines
+                    return _parse(data, machine, os.path.dirname(path))
+            return Elf(machine)
+    except (OSError, ValueError, struct.error):
         return None
 
 
-def _parse(data: mmap.mmap, origin: str) -> Elf | None:
-    if data[:4] != b"\x7fELF":
-        return None
-    machine = (data[4], struct.unpack_from("<H", data, 18)[0])
-    if data[4:6] != b"\x02\x01":  # TensorFlow exists only for 64-bit little-endian machines
-        return Elf(machine)
+def _parse(data: mmap.mmap, machine: tuple[int, int], origin: str) -> Elf:
     table, size, count = struct.unpack_from("<Q14xHH", data, 32)
     segments = [struct.unpack_from("<I4xQQ8xQ", data, table + n * size) for n in range(count)]
     start, length = next((offset, length) for kind, offset, _, length in segments if kind == _DYNAMIC)

@@ -12,6 +12,8 @@ from . import files
 from .loader import LOADER
 
 _NAMES = ("cudart", "cublasLt", "cublas", "cufft", "curand", "cusparse", "cusolver", "cudnn", "cupti")
+# Releases that ship no cudnn_version.h were built with these, for each CUDA.
+_CUDNN = {"10.1": "7.6", "11.0": "8.0", "11.2": "8.1", "11.8": "8.6"}
 _DISTRIBUTION = re.compile(r"(?:tensorflow|tf-nightly)(?:-(?:cpu|gpu|intel|macos|rocm|aarch64|cpu-aws))?$")
 
 
@@ -45,12 +47,15 @@ def read(packages: Mapping[str, Package]) -> Install | None:
     targets = re.findall(r"(?:sm|compute)_(\d+)", info) or re.findall(
         r"\d\d+", config.get("CUDA_COMPUTE_CAPABILITIES", "")
     )
+    version = cuda[1] if cuda else LOADER.version(config.get("CUDA", ""))
+    major = LOADER.version(config.get("CUDNN", ""))
+    usual = _CUDNN.get(version, "") if _CUDNN.get(version, "").startswith(f"{major}.") else major
     return Install(
         path,
         _owner(path, packages, "cuda"),
         "cuda",
-        cuda[1] if cuda else LOADER.version(config.get("CUDA", "")),
-        ".".join(re.findall(r"#define CUDNN_(?:MAJOR|MINOR) (\d+)", cudnn)) or LOADER.version(config.get("CUDNN", "")),
+        version,
+        ".".join(re.findall(r"#define CUDNN_(?:MAJOR|MINOR) (\d+)", cudnn)) or usual,
         tuple(divmod(int(target), 10) for target in targets),
         {name: LOADER.file(name, suffix) for name, suffix in suffixes.items() if suffix},
         runtime,

@@ -101,7 +101,8 @@ def _name_files(seen: Sighting, facts: Facts | None) -> Note | None:
     release = runtime and (runtime[1] or f"{runtime[2]}.{runtime[3]}").replace("11.0", "11")
     detail = (
         f"It could not load {files}, so it cannot use the GPU.{f' It needs CUDA {release}.' if release else ''} The "
-        "number in a file's name matters: another CUDA or cuDNN release does not stand in for it. On a machine with no NVIDIA card this does no harm."
+        "number in a file's name matters: another CUDA or cuDNN release does not stand in for it. On a machine with "
+        "no NVIDIA card this does no harm."
     )
     return cpu_machine(seen, facts) or (Note(detail=detail) if files else None)
 

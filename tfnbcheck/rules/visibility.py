@@ -6,7 +6,7 @@ from typing import Iterator
 
 from ..model import Facts, Fix, Stage
 from .architecture import is_ignored
-from .base import Note, Rule, awaits_gpu, before, cpu_machine, no_gpu, tensorflow
+from .base import Note, Rule, awaits_gpu, before, cpu_machine, no_gpu, tensorflow, wants_cuda
 from .packages import overlapping, reinstall
 
 _VARIABLE = "CUDA_VISIBLE_DEVICES"
@@ -99,7 +99,7 @@ def _too_late(facts: Facts) -> Note | None:
     ready = facts.driver.init == 0 and all(library.ok for library in facts.libraries if library.needed)
     if facts.driver.nvml and any(library.name == "nvml" and library.needed for library in facts.libraries):
         return None
-    if not facts.libraries or not ready or is_ignored(facts) or not (process.cudart_missed or process.listed == 0):
+    if not wants_cuda(facts) or not ready or is_ignored(facts) or not (process.cudart_missed or process.listed == 0):
         return None
     return Note("broken", f"{no_gpu(facts)} until the kernel restarts")
 
