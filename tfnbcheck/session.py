@@ -5,18 +5,26 @@ from __future__ import annotations
 import os
 import sys
 import threading
+from dataclasses import replace
 from typing import Callable, NamedTuple
 
 from .diagnose import diagnose
 from .diagnose.tally import Tally
-from .model import Facts, Fix, Report
+from .model import Facts, Fix, Process, Report, Stage
 from .probes import files, gather, process
+from .rules import BY_ID
 
 
 class Applied(NamedTuple):
     cause: str
     fix: Fix
     previous: dict[str, str | None]  # what its variables were
+
+
+def _remembered() -> tuple[str, ...]:
+    """The causes that the start-up file's import hook has yet to fix."""
+    hooks = (getattr(finder, "tfnbcheck_remembered", None) for finder in sys.meta_path)
+    return next((hook() for hook in hooks if hook), ())
 
 
 class Session:
@@ -26,6 +34,7 @@ class Session:
         self.fixed: dict[str, Fix] = {}  # the causes that a re-check found gone
         self.starting_env = process.starting_environment()
         self.watched = False
+        self.mapped_driver = False  # by a fix, and not by a listing
         self.listeners: list[Callable[[], None]] = []  # told when a fix is applied or undone
         self._known: tuple[object, Facts] | None = None
         self._lock = threading.RLock()
@@ -35,7 +44,28 @@ class Session:
     def _state(self) -> object:
         """Cheap to read, and different whenever the facts may be."""
         sites = [files.modified(entry) for entry in sys.path if entry.endswith("-packages")]
-        return os.environ.copy(), sys.path[:], sites, process.python_stage(), len(self.applied)
+        stage = process.python_stage(), self._made_devices(), self._failed_listing()
+        return os.environ.copy(), sys.path[:], sites, stage, len(self.applied), _remembered()
+
+    def _made_devices(self) -> bool:
+        """`tf.test.is_gpu_available()` creates the devices unknown to Python, but the log shows it."""
+        return "gpu-created" in self.tally.harmless
+
+    def _stage(self, here: Process) -> Stage:
+        """What looks like a listing, judged by the log. A listing that Python does not know of always prints."""
+        if self._made_devices():
+            return Stage.RUNNING
+        heard = here.watched and here.env.get("TF_CPP_MIN_LOG_LEVEL", "0") == "0"
+        unlisted = self.mapped_driver and heard and here.listed is None and not self._failed_listing()
+        return Stage.IMPORTED if unlisted else Stage.LISTED
+
+    def _failed_listing(self) -> bool:
+        return any(BY_ID[cause].blocks for cause in list(self.tally.causes))
+
+    def _gather(self, fresh: bool) -> Facts:
+        facts = gather(self.starting_env, self.watched, reuse=not fresh)
+        stage = self._stage(facts.process) if facts.process.stage == Stage.LISTED else facts.process.stage
+        return replace(facts, process=replace(facts.process, stage=stage, remembered=_remembered()))
 
     @property
     def last_facts(self) -> Facts | None:
@@ -48,7 +78,7 @@ class Session:
         with self._lock:
             state = self._state()
             if fresh or self._known is None or self._known[0] != state:
-                self._known = state, gather(self.starting_env, self.watched, reuse=not fresh)
+                self._known = state, self._gather(fresh)
             return self._known[1]
 
     def report(self) -> Report:

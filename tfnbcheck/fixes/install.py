@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import importlib
 import importlib.util
 import json
@@ -10,10 +11,10 @@ import re
 import shlex
 import shutil
 from collections import deque
-from typing import Callable, Iterator
+from typing import Callable, Iterator, Mapping
 
-from ..model import Facts, Fix
-from ..probes import packages
+from ..model import Facts, Fix, Install, Package, numbers
+from ..probes import files, packages
 from ..probes.trial import Trial, environment, spawn
 from ..rules.packages import declared, fits
 
@@ -38,24 +39,37 @@ def _conda(facts: Facts) -> str | None:
     return next((path for path in found if path and os.path.isfile(path)), None)
 
 
-def _for_conda(requirement: str, facts: Facts) -> str:
-    wheel = re.match(r"nvidia-([\w-]+?)-cu(\d+)", requirement)
+def _for_conda(requirement: str, tensorflow: Install) -> list[str]:
+    wheel = re.match(r"nvidia-([\w-]+?)-cu(\d+)(.*)", requirement)
     if not wheel:
-        return requirement.replace("tf_keras", "tf-keras").replace("==", "=")
-    if wheel[1] == "cudnn":
-        return f"cudnn={facts.tensorflow.cudnn.partition('.')[0]}" if facts.tensorflow else "cudnn"
-    if wheel[2] == "11":
-        return "cudatoolkit=11"
-    names = {"cuda-runtime": "cuda-cudart", "cuda-nvcc": "cuda-nvcc-tools", "nccl": "nccl"}
-    return names.get(wheel[1], wheel[1] if wheel[1].startswith("cuda-") else f"lib{wheel[1]}")
+        return [requirement.replace("tf_keras", "tf-keras").replace("==", "=")]
+    part, cuda = wheel[1], wheel[2]
+    if part == "cudnn" and (built := numbers(tensorflow.cudnn)):
+        return [f"cudnn>={tensorflow.cudnn},<{built[0] + 1}", f"cuda-version={cuda}"]
+    if cuda == "11" and part != "cuda-nvcc":
+        return ["cudatoolkit=11"]
+    names = {"cuda-runtime": "cuda-cudart", "cuda-nvcc": "cuda-nvcc-tools", "nccl": "nccl", "cudnn": "cudnn"}
+    name = names.get(part, part if part.startswith("cuda-") else f"lib{part}")
+    return [name] if cuda == "11" else [name, f"cuda-version={cuda}"]
+
+
+def _conda_hold(prefix: str, tensorflow: Install) -> list[str]:
+    """TensorFlow's own build, or the solver may take the CPU build of that version; and its channel, if not default."""
+    name, version = tensorflow.package.name, tensorflow.version
+    records = glob.glob(os.path.join(glob.escape(prefix), "conda-meta", f"{name}-{version}-*.json"))
+    if not records:
+        return [f"{name}=={version}"]
+    build = records[0].rpartition("-")[2][: -len(".json")]
+    forge = re.search(r'"channel": "[^"]*conda-forge', files.read(records[0]))
+    return [f"{name}={version}={build}", *(["-c", "conda-forge"] if forge else [])]
 
 
 def command(facts: Facts, fix: Fix) -> list[str]:
-    python, tf = facts.process.executable, facts.tensorflow
+    python, prefix, tf = facts.process.executable, facts.process.prefix, facts.tensorflow
+    if tf and (conda := _conda(facts)):
+        wanted = dict.fromkeys(spec for requirement in fix.install for spec in _for_conda(requirement, tf))
+        return [conda, "install", "--yes", "--prefix", prefix, *wanted, *_conda_hold(prefix, tf)]
     held = [f"{tf.package.name}=={tf.version}"] if tf and tf.version else []
-    if conda := _conda(facts):
-        wanted = dict.fromkeys(_for_conda(requirement, facts) for requirement in fix.install)
-        return [conda, "install", "--yes", "--prefix", facts.process.prefix, "-c", "conda-forge", *wanted, *held]
     if importlib.util.find_spec("pip"):
         return [python, "-m", "pip", "install", *fix.install, *held]
     if uv := facts.process.env.get("UV") or shutil.which("uv"):
@@ -72,17 +86,21 @@ def _failure(output: str) -> InstallError:
 def _changes(output: str, conda: bool) -> dict[str, str]:
     """The new version of each package, from a dry run of pip, uv or conda."""
     if conda:
-        plan = json.JSONDecoder().raw_decode(output[output.index("{") :])[0]
+        try:
+            plan = json.JSONDecoder().raw_decode(output[output.index("{") :])[0]
+        except ValueError:
+            raise _failure(output) from None
         return {link["name"]: link["version"] for link in plan.get("actions", {}).get("LINK", ())}
     pip = [item.rsplit("-", 1) for line in re.findall(r"Would install (.*)", output) for item in line.split()]
     found = [*pip, *re.findall(r"(?m)^ \+ (\S+)==(\S+)", output)]
     return {re.sub(r"[_.]+", "-", name.lower()): version for name, version in found}
 
 
-def _describe(changes: dict[str, str]) -> Iterator[str]:
-    installed = packages.read(only=re.compile(""))
-    for name, version in changes.items():
-        yield f"  {name} {f'{installed[name].version} → ' if name in installed else ''}{version}"
+def _installed() -> dict[str, Package]:
+    return packages.read(only=re.compile(""))
+
+
+def _broken_pins(changes: Mapping[str, str], installed: Mapping[str, Package]) -> Iterator[str]:
     for name, version in changes.items():
         for other in installed.values():
             if other.name not in changes and (limits := declared(other, name)) and not fits(version, limits):
@@ -98,12 +116,17 @@ def preview(facts: Facts, fix: Fix) -> str:
         return f"`{shlex.join(line)}`\nThis pip is older than 22.2, and cannot tell beforehand what that would change."
     if trial.failure:
         raise _failure(output)
-    changes = list(_describe(_changes(output, conda)))
-    return "\n".join([f"`{shlex.join(line)}`", "would install:" if changes else "would change nothing.", *changes])
+    changes, installed = _changes(output, conda), _installed()
+    lines = [f"`{shlex.join(line)}`", "would install:" if changes else "would change nothing."]
+    lines += [
+        f"  {name} {f'{installed[name].version} → ' if name in installed else ''}{changes[name]}" for name in changes
+    ]
+    return "\n".join([*lines, *_broken_pins(changes, installed)])
 
 
-def run(facts: Facts, fix: Fix, progress: Callable[[str], None]) -> None:
-    line = command(facts, fix)
+def run(facts: Facts, fix: Fix, progress: Callable[[str], None]) -> list[str]:
+    """Returns a warning for each pin of another package that the install broke."""
+    line, before = command(facts, fix), _installed()
     progress(f"$ {shlex.join(line)}")
     tail: deque[str] = deque(maxlen=60)
     with spawn(line, {**environment(facts.process), "PYTHONUNBUFFERED": "1"}) as installer:
@@ -118,3 +141,5 @@ def run(facts: Facts, fix: Fix, progress: Callable[[str], None]) -> None:
     importlib.invalidate_caches()
     if installer.returncode:
         raise _failure("\n".join(tail))
+    changes = {name: package.version for name, package in _installed().items() if package != before.get(name)}
+    return list(_broken_pins(changes, before))

@@ -99,12 +99,13 @@ def forget(name: str | None = None) -> list[str]:
     gone = [entry for entry in entries if entry == name or (name is None and entry != ENABLED)]
     for entry in gone:
         (folder() / f"{entry}.json").unlink(missing_ok=True)
-    if gone == entries:
+    # A file that cannot be read may be a newer release's, so only forgetting everything stops kernels from seeing it.
+    if gone == entries and not (name and memory.damaged):
         shared, own = _startup_files()
         for path in (shared, own):
             with suppress(OSError):
                 path.unlink()
-        for empty in (folder(), folder().parent, shared.parent, shared.parent.parent, shared.parent.parent.parent):
+        for empty in (folder(), folder().parent, *list(shared.parents)[:3], *list(own.parents)[:2]):
             with suppress(OSError):
                 empty.rmdir()
     return gone

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Callable, Iterable, Sequence
+from typing import Callable, Iterator, NamedTuple, Sequence
 
-from ..diagnose import fixes_for
+from ..diagnose import fixes_for, is_replayable
 from ..model import Finding, Fix, Outcome, Report, Stage
+from ..probes.loader import LOADER
 from ..rules import BY_ID
 from ..session import Session
 from . import live, memory
@@ -14,11 +15,27 @@ from . import live, memory
 Progress = Callable[[str], None]
 
 
-def _offer(report: Report, cause: str) -> Finding:
-    """The finding for a cause. A cause that is named and not found can still have a fix, as memory growth does."""
-    rule = BY_ID[cause]
-    unseen = Finding(cause, "harmless", rule.title, fixes=fixes_for(rule, report.facts))
-    return next((finding for finding in report.problems if finding.id == cause), unseen)
+class _Request(NamedTuple):
+    named: bool = True
+    install: bool = False
+    dry_run: bool = False
+    script: bool = False  # next steps are given as Python, not as magics
+    progress: Progress = print
+
+    def command(self, cause: str, install: bool = False) -> str:
+        if self.script:
+            return f'`tfnbcheck.fix("{cause}"{", install=True" * install})`'
+        return f"`%tfcheck fix {cause}{' --install' * install}`"
+
+    def restart(self, cause: str) -> str:
+        if self.script:
+            return f"Start Python again, and call {self.command(cause)} before importing TensorFlow."
+        return f"Run `%tfcheck fix {cause} --remember`, then restart the kernel."
+
+
+def check_causes(causes: Sequence[str]) -> None:
+    if unknown := [cause for cause in causes if cause not in BY_ID]:
+        raise ValueError(f"There is no cause called {unknown[0]!r}. The causes are: {', '.join(sorted(BY_ID))}")
 
 
 def fix(
@@ -28,95 +45,137 @@ def fix(
     remember: bool = False,
     install: bool = False,
     dry_run: bool = False,
+    script: bool = False,
     progress: Progress = print,
 ) -> list[Outcome]:
-    """With no cause named, every finding is tried, but only fixes that touch nothing but this process are applied."""
-    if unknown := [cause for cause in causes if cause not in BY_ID]:
-        raise ValueError(f"There is no cause called {unknown[0]!r}. The causes are: {', '.join(sorted(BY_ID))}")
-    outcomes: dict[str, Outcome] = {}
-    report = session.check()
+    """With no cause named: the remembered fixes, and of every finding's fixes those that touch only this process."""
+    check_causes(causes)
+    request = _Request(bool(causes), install, dry_run, script, progress)
     try:
-        while pending := [cause for cause in causes or _causes(report) if cause not in outcomes]:
-            finding = _offer(report, pending[0])
-            outcome = _decline(finding, bool(causes), install) or _preview(session, finding, install, dry_run)
-            outcomes[finding.id] = outcome or _carry_out(session, finding, progress)
-            before, report = report, session.report()
-            if outcomes[finding.id].status == "fixed":  # one fix can clear several findings
-                for other in before.problems:
-                    if other.automatic == finding.automatic and other.id != finding.id and _confirm(session, other):
-                        report = session.report()
-        results = [outcome for outcome in outcomes.values() if causes or outcome.status != "nothing"]
+        session.facts(fresh=True)
+        # A remembered fix that cannot be applied comes up again below, with its next step.
+        replayed = [] if causes else replay(session, dry_run)
+        outcomes = [one for one in replayed if one.status != "failed" or not one.cause]
+        for finding in _offers(session, causes or None):
+            if finding.id not in (outcome.cause for outcome in outcomes):
+                outcomes.append(_decline(finding, request) or _attempt(session, finding, request))
+        outcomes = [outcome for outcome in outcomes if causes or outcome.status != "nothing"]
         if remember and not dry_run:
-            results = _remember(session, causes, results)
-        return results or [Outcome("", "nothing", "Nothing needs fixing.")]
+            outcomes = _remember(session, bool(causes), outcomes)
+        return outcomes or [Outcome("", "nothing", "Nothing needs fixing.")]
     finally:
         session.changed()
 
 
-def _causes(report: Report) -> list[str]:
-    return [finding.id for finding in report.problems]
+def replay(session: Session, dry_run: bool = False) -> list[Outcome]:
+    """Work out the remembered fixes afresh, if TensorFlow is yet to be imported."""
+    stored = memory.read()
+    outcomes = [Outcome("", "failed", message) for message in stored.damaged]
+    if not stored.causes or session.facts().process.stage > Stage.FRESH:
+        return outcomes
+    for finding in _offers(session, [cause for cause in BY_ID if cause in stored.causes]):
+        fix = finding.automatic
+        if fix and is_replayable(fix, session.facts().process):
+            outcomes.append(_attempt(session, finding, _Request(dry_run=dry_run)))
+        elif fix and (fix.when == "restart" or (fix.install and finding.severity != "harmless")):
+            why = "needs an install" if fix.install else "comes too late: an earlier import has settled it"
+            outcomes.append(Outcome(finding.id, "failed", f"The remembered fix {why}.", fix))
+    return outcomes
 
 
-def _decline(finding: Finding, named: bool, install: bool) -> Outcome | None:
-    cause, fix = finding.id, finding.automatic
+def _offer(report: Report, cause: str) -> Finding:
+    """The finding for a cause. A cause that is named and not found can still have a fix, as memory growth does."""
+    rule = BY_ID[cause]
+    unseen = Finding(cause, "harmless", rule.title, fixes=fixes_for(rule, report.facts))
+    return next((finding for finding in report.problems if finding.id == cause), unseen)
+
+
+def _offers(session: Session, causes: Sequence[str] | None) -> Iterator[Finding]:
+    """Each cause once, as it stands after the fixes before it. One with no fix waits: another fault may hide it."""
+    given = set()
+    while True:
+        report = session.report()
+        wanted = [finding.id for finding in report.problems] if causes is None else causes
+        findings = [_offer(report, cause) for cause in wanted if cause not in given]
+        if not findings:
+            return
+        finding = min(findings, key=_urgency)
+        given.add(finding.id)
+        yield finding
+
+
+def _urgency(finding: Finding) -> tuple[bool, bool]:
+    """Variables before libraries: after a preload, only a watched kernel can tell that nothing was listed."""
+    fix = finding.automatic
+    return fix is None, bool(fix and (fix.preload or fix.install))
+
+
+def _decline(finding: Finding, request: _Request) -> Outcome | None:
+    cause, fix, idle = finding.id, finding.automatic, finding.quiet and not request.named
+    agreed = fix and (request.named or fix.consent == "process" or (request.install and fix.install and not idle))
+    if not agreed and (idle or finding.severity == "harmless"):
+        return Outcome(cause, "nothing", "Nothing needs changing for this.")
     if fix is None:
-        if finding.severity == "harmless" or (finding.quiet and not named):
-            return Outcome(cause, "nothing", "Nothing needs changing for this.")
         return Outcome(cause, "manual", f"{finding.title}. This cannot be fixed from here.", finding.fixes[0])
-    if not named and fix.consent != "process" and not (install and fix.consent == "install"):
-        command = f"%tfcheck fix {cause}{' --install' * (fix.consent == 'install')}"
-        status = "nothing" if finding.quiet else "manual"
-        return Outcome(cause, status, f"{fix.title}: this needs your say-so. Run `{command}`.", fix)  # type: ignore[arg-type]
-    if fix.when == "restart" and fix.consent != "install":
-        step = f"Run `%tfcheck fix {cause} --remember`, then restart the kernel."
-        return Outcome(cause, "restart", f"Too late for this kernel: TensorFlow has already looked. {step}", fix)
+    if fix.when == "restart" and not fix.install:
+        return Outcome(cause, "restart", f"Too late: TensorFlow has already looked. {request.restart(cause)}", fix)
+    if not agreed:
+        step = f"Run {request.command(cause)}{' to see what it would change' * bool(fix.install)}."
+        return Outcome(cause, "manual", f"{fix.title}: this needs your say-so. {step}", fix)
     return None
 
 
-def _preview(session: Session, finding: Finding, install: bool, dry_run: bool) -> Outcome | None:
-    fix = finding.automatic
-    if fix and fix.install and (dry_run or not install):
-        from .install import InstallError, preview
-
-        try:
-            plan = preview(session.facts(), fix)
-        except InstallError as error:
-            return Outcome(finding.id, "failed", str(error), fix)
-        return Outcome(finding.id, "planned", f"{plan}\nNothing was changed. To go ahead, add `--install`.", fix)
-    return Outcome(finding.id, "planned", "Nothing was changed.", fix) if dry_run else None
-
-
-def _carry_out(session: Session, finding: Finding, progress: Progress) -> Outcome:
-    cause, fix = finding.id, finding.automatic or finding.fixes[0]
+def _attempt(session: Session, finding: Finding, request: _Request) -> Outcome:
+    cause, fix, before = finding.id, finding.automatic or finding.fixes[0], session.report()
+    warnings = ""
     try:
         if fix.install:
-            _install(session, finding, fix, progress)
-            if fix.when == "restart":
-                return Outcome(cause, "restart", "Installed. Restart the kernel to use it.", fix)
+            from . import install
+
+            if request.dry_run or not request.install:
+                go = f"Nothing was changed. To go ahead, run {request.command(cause, True)}."
+                return Outcome(cause, "planned", f"{install.preview(session.facts(), fix)}\n{go}", fix)
+            warnings = "".join(f"\n{line}" for line in install.run(session.facts(), fix, request.progress))
+            if step := _after_install(session, finding, fix, request):
+                return Outcome(cause, "restart", f"Installed. {step}{warnings}", fix)
+        elif request.dry_run:
+            return Outcome(cause, "planned", "Nothing was changed.", fix)
         else:
-            live.apply(session, cause, fix)
+            _apply(session, cause, fix)
     except OSError as error:
         return Outcome(cause, "failed", str(error), fix)
-    if _confirm(session, finding):
-        return Outcome(cause, "fixed", "Checked again, and the fault is gone.", fix)
-    return Outcome(cause, "failed", f"Applied, but the fault remains: {_offer(session.report(), cause).detail}", fix)
+    if not _confirm(session, finding):
+        remains = _offer(session.report(), cause).detail
+        return Outcome(cause, "failed", f"Applied, but the fault remains. {remains}{warnings}", fix)
+    for other in before.problems:  # one fix can clear several findings
+        if other.automatic == fix and other.id != cause:
+            _confirm(session, other)
+    return Outcome(cause, "fixed", f"Checked again, and the fault is gone.{warnings}", fix)
 
 
-def _install(session: Session, finding: Finding, fix: Fix, progress: Progress) -> None:
-    from .install import run
+def _apply(session: Session, cause: str, fix: Fix) -> None:
+    """cuBLAS opens the driver as it loads, which would pass for a listing."""
+    had_driver = LOADER.driver in LOADER.loaded()
+    live.apply(session, cause, fix)
+    session.mapped_driver |= not had_driver and LOADER.driver in LOADER.loaded()
 
-    run(session.facts(), fix, progress)
+
+def _after_install(session: Session, finding: Finding, fix: Fix, request: _Request) -> str:
+    """Put what was installed in reach. If it is too late for that, returns the next step."""
     facts = session.facts(fresh=True)
-    if fix.when != "now":
-        return
-    # What was installed may still have to be put in reach.
-    follow = next((one for one in fixes_for(BY_ID[finding.id], facts) if one.when == "now" and not one.install), None)
+    # Consent to an install is not consent to a choice that it did not name.
+    offers = [one for one in fixes_for(BY_ID[finding.id], facts) if one.when != "manual" and not one.install]
+    follow = next((one for one in offers if one.consent == "process" or one.env == fix.env), None)
+    if fix.when == "restart" or (follow and follow.when == "restart"):
+        plain = f"{'Start Python again' if request.script else 'Restart the kernel'} to use it."
+        return request.restart(finding.id) if follow else plain
     if follow is None and finding.blocks and facts.process.stage == Stage.IMPORTED:
         # glibc remembers which of TensorFlow's search folders were absent, and will not look in them again.
         paths = [one.path for one in facts.libraries[2:] if one.needed and one.path and not one.loaded]
         follow = Fix("Load the new libraries", "now", preload=tuple(paths))
     if follow:
-        live.apply(session, finding.id, follow)
+        _apply(session, finding.id, follow)
+    return ""
 
 
 def _confirm(session: Session, finding: Finding) -> bool:
@@ -133,40 +192,32 @@ def _confirm(session: Session, finding: Finding) -> bool:
     return True
 
 
-def _remember(session: Session, named: Iterable[str], outcomes: list[Outcome]) -> list[Outcome]:
-    done = {outcome.cause for outcome in outcomes if outcome.status in ("fixed", "restart")}
-    idle = {outcome.cause for outcome in outcomes if outcome.status == "nothing"} if named else set(session.fixed)
-    causes = sorted(cause for cause in done | idle if BY_ID[cause].remedy)
-    try:
-        for cause in causes:
+def _remember(session: Session, named: bool, outcomes: list[Outcome]) -> list[Outcome]:
+    """Store what was fixed, now or earlier in this kernel, and what is too late to fix."""
+    earlier = {} if named else {cause: Outcome(cause, "nothing", "", fix) for cause, fix in session.fixed.items()}
+    results = {**earlier, **{outcome.cause or outcome.message: outcome for outcome in outcomes}}
+    for cause, outcome in results.items():
+        fix, late = outcome.fix or session.fixed.get(cause), outcome.status == "restart"
+        if outcome.status not in ("fixed", "restart", "nothing") or not BY_ID[cause].remedy:
+            continue
+        if fix and fix.consent == "choice" and not named and cause not in session.fixed:
+            continue
+        # An install lasts by itself. Remembering its cause would turn on any choice that the cause also offers.
+        if fix and fix.install and not fix.env and _offers_choice(session, cause):
+            continue
+        try:
             memory.remember(cause)
-    except OSError as error:
-        return [*outcomes, Outcome("", "failed", f"The fix could not be remembered: {error}")]
-    results = {outcome.cause: outcome for outcome in outcomes}
-    for cause in causes:
-        outcome = results.get(cause) or Outcome(cause, "nothing", "", session.fixed[cause])
-        late = outcome.status == "restart"
-        after = "Restart the kernel to use it; its variables will be lost." if late else outcome.message
-        results[cause] = replace(outcome, message=f"Remembered for this environment. {after}".strip())
+        except OSError as error:
+            return [*results.values(), Outcome("", "failed", f"The fix could not be remembered: {error}")]
+        first, newline, warnings = outcome.message.partition("\n")
+        after = "Restart the kernel to use it; its variables will be lost." if late else first
+        message = f"Remembered for this environment. {after}{newline}{warnings}".strip()
+        results[cause] = replace(outcome, message=message)
     return list(results.values())
 
 
-def replay(session: Session, causes: Iterable[str]) -> list[Outcome]:
-    """Work out remembered fixes afresh. A variable that the notebook has set is added to, never overridden."""
-    outcomes = []
-    for cause in (cause for cause in BY_ID if cause in causes):
-        finding, env = _offer(session.report(), cause), session.facts().process.env
-        fix = finding.automatic
-        if fix and fix.when == "now" and not fix.install:
-            ours = {name: value for applied in session.applied for name, value in applied.fix.env.items()}
-            chosen = [name for name in fix.env if env.get(name) != {**session.starting_env, **ours}.get(name)]
-            if all(name in env and env[name] in (fix.env[name] or "") and fix.consent == "process" for name in chosen):
-                outcomes.append(_carry_out(session, finding, print))
-        elif fix and finding.severity != "harmless":
-            why = "needs an install" if fix.install else "came too late: another package has loaded its own copy"
-            outcomes.append(Outcome(cause, "failed", f"The remembered fix {why}.", fix))
-    session.changed()
-    return outcomes
+def _offers_choice(session: Session, cause: str) -> bool:
+    return any(fix.env and fix.consent != "process" for fix in fixes_for(BY_ID[cause], session.facts()))
 
 
 def undo(session: Session, cause: str | None = None) -> list[Outcome]:
@@ -175,6 +226,7 @@ def undo(session: Session, cause: str | None = None) -> list[Outcome]:
     for applied in reversed(session.applied[:]):
         if cause in (None, applied.cause):
             session.applied.remove(applied)
+            session.fixed = {name: fix for name, fix in session.fixed.items() if fix != applied.fix}
             session.fixed.pop(applied.cause, None)
             outcomes.append(live.take_back(applied))
     outcomes += [Outcome(one, "undone", "No longer remembered.") for one in memory.forget(cause)]

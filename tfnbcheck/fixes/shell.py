@@ -10,9 +10,19 @@ from typing import Iterator
 from ..session import Session
 
 
+def _folders(session: Session) -> list[str]:
+    """The folders of the preloaded libraries. One of them can also hold a wrong copy of another library."""
+    folders = [os.path.dirname(path) for applied in session.applied for path in applied.fix.preload]
+    for library in session.facts().libraries:
+        first = next(filter(os.path.isfile, (os.path.join(folder, library.file) for folder in folders)), None)
+        if first and library.path and library.ok and os.path.realpath(first) != os.path.realpath(library.path):
+            folders.insert(0, os.path.dirname(library.path))
+    return folders
+
+
 def _variables(session: Session) -> dict[str, str | None]:
     variables = {name: os.environ.get(name) for applied in session.applied for name in applied.fix.env}
-    if folders := [os.path.dirname(path) for applied in session.applied for path in applied.fix.preload]:
+    if folders := _folders(session):
         name = "PATH" if sys.platform == "win32" else "LD_LIBRARY_PATH"
         entries = [*folders, *filter(None, os.environ.get(name, "").split(os.pathsep))]
         variables[name] = os.pathsep.join(dict.fromkeys(entries))

@@ -14,6 +14,7 @@ from ..diagnose.tally import Tally
 from ..model import Report, Step, Verification
 from ..probes.trial import Trial, environment, parse_step
 from ..session import Session
+from .plan import replay
 
 TIME_LIMIT = 180.0
 STEPS = ("matmul", "convolution", "xla", "profiler")
@@ -21,8 +22,14 @@ STEPS = ("matmul", "convolution", "xla", "profiler")
 
 def verify(session: Session, limit: float = TIME_LIMIT) -> Verification:
     facts = session.facts(fresh=True)
+    if facts.process.remembered:  # the child stands for this kernel, whose import would apply them
+        replay(session)
+        facts = session.facts()
     env = {**environment(facts.process), "TF_FORCE_GPU_ALLOW_GROWTH": "true", "TF_CPP_MIN_LOG_LEVEL": "0"}
-    request = {"path": sys.path, "preload": [path for applied in session.applied for path in applied.fix.preload]}
+    # What any package has loaded here is what TensorFlow gets here.
+    loaded = [library.path for library in facts.libraries if library.loaded]
+    preload = [*loaded, *(path for applied in session.applied for path in applied.fix.preload)]
+    request = {"path": sys.path, "preload": list(dict.fromkeys(preload))}
     script = os.path.join(os.path.dirname(__file__), "workload.py")
     deadline, tally, device = time.monotonic() + limit, Tally(), ""
     steps: dict[str, Step] = {}
@@ -41,7 +48,7 @@ def verify(session: Session, limit: float = TIME_LIMIT) -> Verification:
         if not said:  # TensorFlow cannot even be imported
             break
     results = tuple(steps.get(name, Step(name, "not run")) for name in STEPS)
-    child = replace(facts.process, listed={"GPU": 1, "CPU": 0}.get(device), cudart_missed=False)
+    child = replace(facts.process, listed={"GPU": 1, "CPU": 0}.get(device), cudart_missed=False, remembered=())
     return Verification(device, results, _judge(diagnose(tally, replace(facts, process=child)), results))
 
 

@@ -8,8 +8,8 @@ from argparse import Namespace
 from IPython.core.error import UsageError
 
 from ..diagnose import explain
+from ..fixes import plan
 from ..logs.files import UnreadableError, read_file, read_text
-from ..rules import BY_ID
 from ..session import SESSION
 from ..views import html, markdown, text
 from ..views.redact import redact
@@ -22,8 +22,12 @@ def run(watcher: Watcher, cell: Cell, arguments: Namespace) -> str | None:
     """With `--strict`, returns the root cause's title if the verdict is broken."""
     watcher.catch_up()
     command = arguments.command
-    if command in ("fix", "mute", "unmute") and (unknown := [name for name in arguments.names if name not in BY_ID]):
-        raise UsageError(f"There is no cause called {unknown[0]!r}. The causes are: {', '.join(sorted(BY_ID))}")
+    if command in ("fix", "mute", "unmute"):
+        try:
+            plan.check_causes(arguments.names)
+        except ValueError as error:
+            raise UsageError(str(error)) from None
+    judged = None
     if command is None:
         from .panel import open_panel
 
@@ -36,6 +40,7 @@ def run(watcher: Watcher, cell: Cell, arguments: Namespace) -> str | None:
         key = cell.show({"text/plain": "Running a matmul, a convolution, an XLA compile and the profiler…"})
         result = verify(SESSION)
         cell.show(bundle(html.verification(result), text.verification(result)), None, key)
+        judged = result.report
     elif command == "log":
         print(redact(watcher.log.text()) or "No native output so far.\n", end="")
     elif command == "report":
@@ -47,14 +52,13 @@ def run(watcher: Watcher, cell: Cell, arguments: Namespace) -> str | None:
         kept = [name for name in watcher.settings.muted if name not in arguments.names]
         watcher.settings.muted = kept + arguments.names * (command == "mute")
         print(f"Muted: {', '.join(watcher.settings.muted) or 'nothing'}")
-    if arguments.strict and (now := SESSION.report()).verdict == "broken":
-        return f"{now.problems[0].title} [{now.problems[0].id}]"
+    if arguments.strict and (now := judged or SESSION.report()).verdict == "broken":
+        roots = [f"{one.title} [{one.id}]" for one in now.problems if one.severity == "broken"]
+        return roots[0] if roots else "A computation failed, or differs from the CPU's"
     return None
 
 
 def _change(cell: Cell, arguments: Namespace) -> None:
-    from ..fixes import plan
-
     if arguments.command == "undo":
         outcomes = plan.undo(SESSION)
     else:

@@ -37,6 +37,8 @@ def _parse(line: str) -> argparse.Namespace:
         sub[name].add_argument("names", nargs=count)
     for option in ("--remember", "--install", "--dry-run"):
         sub["fix"].add_argument(option, action="store_true")
+    for name in ("fix", "verify"):
+        sub[name].add_argument("--strict", action="store_true", default=argparse.SUPPRESS)
     sub["explain"].add_argument("--json", action="store_true")
     lexer = shlex.shlex(line, posix=True)
     lexer.whitespace_split, lexer.escape, lexer.commenters = True, "", ""  # a backslash is part of a Windows path
@@ -57,9 +59,9 @@ class TFCheck(Magics, Settings):
     def tfcheck(self, line: str, cell: str | None = None) -> None:
         """Will TensorFlow use the GPU, and if not, what mends it?
 
-        %tfcheck [--strict]     the panel; --strict raises if the verdict is broken
+        %tfcheck [--strict]     the panel; --strict raises if the verdict is broken, also after fix or verify
         %tfcheck fix [CAUSE ...] [--remember] [--install] [--dry-run]
-                                apply the fixes that touch only this process, or those for the causes named
+                                apply remembered and process-only fixes, or those for the causes named
         %tfcheck undo           take back what can be, and forget remembered fixes
         %tfcheck verify         run real computations in a child process, and compare them with the CPU
         %tfcheck log            every captured native line

@@ -6,8 +6,8 @@ import ntpath
 import re
 from typing import Iterator
 
-from ..model import Facts, Fix, Stage, Toolkit, numbers
-from .base import Note, Rule, Sighting, before, cuda_wheels, install, tensorflow
+from ..model import Facts, Fix, Toolkit, Xla, numbers
+from .base import Note, Rule, Sighting, before_devices, cuda_wheels, tensorflow
 
 _FLAG = re.compile(r"""--xla_gpu_cuda_data_dir=(?:"[^"]*"|'[^']*'|\S*)""")
 _USES = "Keras compiles with XLA by default, so `fit` on the GPU can fail."
@@ -22,6 +22,8 @@ def _shortfall(toolkit: Toolkit, facts: Facts) -> str:
     oldest = (11, 8) if _release(facts) >= (2, 13) else (11, 1) if _release(facts) >= (2, 5) else ()
     if toolkit.version and numbers(toolkit.version) < oldest:
         return "is older than the {}.{} that XLA needs".format(*oldest)
+    if toolkit.version == "12.3.103" and _release(facts) >= (2, 16):
+        return "has a bug, for which XLA refuses it"
     for gpu in facts.driver.visible:
         if gpu.capability and toolkit.targets:
             major, minor = gpu.capability
@@ -31,31 +33,47 @@ def _shortfall(toolkit: Toolkit, facts: Facts) -> str:
     return ""
 
 
+def _serves(toolkit: Toolkit | None, facts: Facts) -> bool:
+    return bool(toolkit and toolkit.ptxas and not _shortfall(toolkit, facts))
+
+
+def _better_ptxas(xla: Xla, facts: Facts) -> list[Toolkit]:
+    """A driver cannot load what a later major version of CUDA has assembled."""
+    newest = numbers(facts.driver.cuda)[:1]
+    return [one for one in xla.spares if _serves(one, facts) and (not newest or numbers(one.version)[:1] <= newest)]
+
+
 def _point_xla(facts: Facts) -> Iterator[Fix]:
     """One fix serves libdevice and ptxas, because one flag names the folder of both."""
     xla, env = facts.xla, facts.process.env
-    if xla is None or (xla.libdevice and xla.ptxas and not _shortfall(xla.ptxas, facts)):
+    if xla is None or (xla.libdevice and _serves(xla.ptxas, facts)):
         return
-    good = [spare for spare in xla.spares if spare.ptxas and not _shortfall(spare, facts)]
-    roots = [spare for spare in (good if xla.libdevice else [*good, *xla.spares]) if spare.libdevice]
-    flags = env.get("XLA_FLAGS", "")
-    # PATH is read at every compile; the flag only once, at the first.
-    on_path = good and xla.libdevice and not (xla.ptxas and _FLAG.search(flags))
-    if on_path and (_release(facts) >= (2, 16) or xla.ptxas is None):
-        separator = ";" if facts.system.os == "windows" else ":"
-        path = separator.join(filter(None, [ntpath.dirname(good[0].ptxas or ""), env.get("PATH")]))
-        when = "now" if _release(facts) >= (2, 16) else before(facts, Stage.RUNNING)
-        yield Fix(f"Put ptxas {good[0].version} first on PATH", when, env={"PATH": path})
-    elif roots:
-        root = f'"{roots[0].root}"' if " " in roots[0].root else roots[0].root
-        value = f"{_FLAG.sub('', flags).strip()} --xla_gpu_cuda_data_dir={root}".strip()
-        yield Fix("Point XLA at the right CUDA folder", before(facts, Stage.RUNNING), env={"XLA_FLAGS": value})
+    good, served = _better_ptxas(xla, facts), _serves(xla.ptxas, facts)
+    # The flag brings its folder's ptxas along, which must not displace one that serves.
+    harmless = [spare for spare in xla.spares if not (spare.ptxas and served) and not xla.libdevice]
+    root = next((spare.root for spare in (*good, *harmless) if spare.libdevice), None)
+    changes = {}
+    if root and not (xla.libdevice and xla.path_leads):
+        quoted = f'"{root}"' if " " in root else root
+        others = _FLAG.sub("", env.get("XLA_FLAGS", "")).strip()
+        changes["XLA_FLAGS"] = f"{others} --xla_gpu_cuda_data_dir={quoted}".strip()
+    if good and not served and (changes or xla.path_leads):
+        # Where there is no ptxas to get ahead of, the folder goes last, so that it hides no other program.
+        folders = [ntpath.dirname(good[0].ptxas or ""), env.get("PATH")][:: 1 if xla.ptxas else -1]
+        changes["PATH"] = (";" if facts.system.os == "windows" else ":").join(filter(None, folders))
+    # XLA reads its flags once, 2.21 as it creates the devices, and keeps the first ptxas that it finds.
+    when = before_devices(facts) if "XLA_FLAGS" in changes or xla.ptxas else "now"
+    if changes:
+        title = (
+            "Point XLA at the right CUDA folder" if "XLA_FLAGS" in changes else f"Put ptxas {good[0].version} on PATH"
+        )
+        yield Fix(title, when, env=changes)
     elif wheels := cuda_wheels(facts, "nvcc"):
-        too_old = xla.ptxas is not None and "too old" in _shortfall(xla.ptxas, facts)
-        if not too_old:  # the wheel that this TensorFlow asks for is what falls short
-            yield install(facts, "Install NVIDIA's nvcc wheel", wheels, Stage.RUNNING)
+        if not (xla.ptxas and "too old" in _shortfall(xla.ptxas, facts)):
+            yield Fix("Install NVIDIA's nvcc wheel", before_devices(facts), "install", install=tuple(wheels))
         elif any(gpu.capability and gpu.capability >= (10, 0) for gpu in facts.driver.visible) and "cu12" in wheels[0]:
-            yield install(facts, "Install a newer ptxas", ["nvidia-cuda-nvcc-cu12>=12.8"], Stage.RUNNING)
+            # The wheel that this TensorFlow asks for is what falls short.
+            yield Fix("Install a newer ptxas", when, "install", install=("nvidia-cuda-nvcc-cu12>=12.8",))
 
 
 def _optional(facts: Facts) -> bool:
@@ -118,7 +136,7 @@ RULES = (
         "itself is fine, but Keras's optimisers and compiled functions fail. Setting `CUDA_DIR` does nothing.",
         "Install the nvcc wheel for your CUDA (`nvidia-cuda-nvcc-cu12`, or `-cu11` up to TensorFlow 2.14). Before the "
         "first operation, set `XLA_FLAGS=--xla_gpu_cuda_data_dir=FOLDER`, where FOLDER contains `nvvm/libdevice`. "
-        "`%tfcheck fix` finds the folder for you.",
+        "`%tfcheck fix` (in a script, `tfnbcheck.fix()`) finds the folder for you.",
         link="xla",
         broken="""
             libdevice {not found at|is required by this HLO module}
@@ -142,7 +160,7 @@ RULES = (
         "XLA takes the first `ptxas` that it finds, and a system toolkit comes before the wheel. This one is too old "
         "for XLA or the card, or so new that it has dropped the card. Compiles fail, are slow, or give wrong code.",
         "Install the nvcc wheel for your CUDA (`pip install -U nvidia-cuda-nvcc-cu12`) and put its `bin` folder first "
-        "on `PATH`. `%tfcheck fix` does that for you.",
+        "on `PATH`. `%tfcheck fix` (in a script, `tfnbcheck.fix()`) does that for you.",
         link="xla",
         broken="""
             XLA requires ptxas version
@@ -160,6 +178,7 @@ RULES = (
         explains=("ptxas-missing", "libdevice-missing"),
         forecast=_wrong_ptxas,
         remedy=_point_xla,
+        burns=True,
     ),
     Rule(
         "ptxas-missing",
@@ -168,7 +187,8 @@ RULES = (
         "Without it, TensorFlow lets the driver compile, which is slower to start and gives the same results; but a "
         "function compiled with XLA fails, and up to 2.15 it kills the process.",
         "Put the `bin` folder of the CUDA toolkit that your TensorFlow was built for on `PATH`, or install ptxas "
-        "alone: `pip install nvidia-cuda-nvcc-cu12` (`-cu11` up to TensorFlow 2.14), then `%tfcheck fix`.",
+        "alone: `pip install nvidia-cuda-nvcc-cu12` (`-cu11` up to TensorFlow 2.14), then run `%tfcheck fix` (in a "
+        "script, `tfnbcheck.fix()`).",
         link="xla",
         broken="""
             ptxas returned an error during compilation ... Failed to launch ptxas

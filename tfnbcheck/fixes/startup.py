@@ -1,4 +1,7 @@
-"""What the start-up file does in each new kernel: load the extension if enabled, and wait for TensorFlow's import."""
+"""What the start-up file does in each new kernel: load the extension if enabled, and wait for TensorFlow's import.
+
+Every kernel of the environment imports this file, so the rest of the package is imported only when it is needed.
+"""
 
 from __future__ import annotations
 
@@ -7,12 +10,18 @@ import sys
 from importlib.machinery import ModuleSpec
 from typing import Any
 
+from . import memory
+
 
 class _BeforeTensorFlow:
     """An import hook that applies the remembered fixes just before TensorFlow's code first runs, and then leaves."""
 
     def __init__(self) -> None:
         self._searching = False
+
+    def tfnbcheck_remembered(self) -> tuple[str, ...]:
+        """By this name the session finds the hook, so that the forecast can count on these fixes."""
+        return memory.read().causes
 
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
         if name != "tensorflow" or self._searching:
@@ -44,23 +53,21 @@ class _BeforeTensorFlow:
 
 
 def _replay() -> None:
-    from ..fixes import memory, plan
     from ..session import SESSION
     from ..views.redact import redact
+    from . import plan
 
-    remembered = memory.read()
-    outcomes = plan.replay(SESSION, remembered.causes)
+    outcomes = plan.replay(SESSION)
+    SESSION.changed()
     if fixed := [outcome.fix.title for outcome in outcomes if outcome.status == "fixed" and outcome.fix]:
         print(f"tfnbcheck applied what you asked it to remember: {'; '.join(fixed)}.")
-    failures = [f"{outcome.cause}: {outcome.message}" for outcome in outcomes if outcome.status != "fixed"]
-    for message in (*failures, *remembered.damaged):
-        print(redact(f"tfnbcheck: {message}"), file=sys.stderr)
+    for outcome in outcomes:
+        if outcome.status != "fixed":
+            print(redact(": ".join(filter(None, ["tfnbcheck", outcome.cause, outcome.message]))), file=sys.stderr)
 
 
 def start(shell: Any, folder: str) -> None:
     """`folder` is where the user who wrote the start-up file keeps their entries."""
-    from ..fixes import memory
-
     if str(memory.folder()) != folder:  # another user of a shared environment
         return
     remembered = memory.read()
