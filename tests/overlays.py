@@ -4,7 +4,7 @@ import os
 import shutil
 import subprocess
 
-from environments import CACHE, empty_library, locked, need, site_packages, tensorflow
+from environments import CACHE, RUNTIME, empty_library, locked, need, site_packages, tensorflow, uv
 
 CUDA_11 = ["cudart.so.11.0", "cublas.so.11", "cublasLt.so.11", "cufft.so.10", "curand.so.10", "cusparse.so.11"]
 CUDA_12 = ["cudart.so.12", "cublas.so.12", "cublasLt.so.12", "cufft.so.11", "cusparse.so.12", "cusolver.so.11"]
@@ -24,22 +24,24 @@ def toolkit(folder, release, without=()):
     return folder
 
 
-def conda_python(version):
-    """conda's Python differs from others in its RPATH."""
-    prefix = CACHE / f"conda-{version}"
+def conda(name, *packages):
+    """A cached conda environment. conda's Python and TensorFlow differ from others in their RPATH."""
+    prefix = CACHE / f"conda-{name}"
     with locked(prefix.name):
-        if not (prefix / "bin" / "python").exists():
+        if not (prefix / "built").exists():
             create = [need("micromamba"), "create", "-qy", "-p", prefix, "--override-channels", "-c", "conda-forge"]
-            subprocess.run([*create, f"python={version}"], check=True)
+            subprocess.run([*create, *packages], check=True, env={**os.environ, "CONDA_OVERRIDE_CUDA": "12.9"})
+            uv("pip", "install", "--python", prefix / "bin" / "python", *set(RUNTIME) - {"ipykernel", "ipywidgets"})
+            (prefix / "built").touch()
     return prefix
 
 
 class Overlay:
-    def __init__(self, folder, release, conda=False):
+    def __init__(self, folder, release, in_conda=False):
         base = tensorflow(release)
         self.prefix, self.python, self.base = folder, folder / "bin" / "python", site_packages(base)
-        if conda:
-            source = conda_python(self.base.parent.name[len("python") :])
+        if in_conda:
+            source = conda(self.base.parent.name, self.base.parent.name.replace("python", "python="))
             subprocess.run(["cp", "-as", source, folder], check=True)
             self.python.unlink()
             shutil.copy((source / "bin" / "python").resolve(), self.python)

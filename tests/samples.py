@@ -54,6 +54,7 @@ CAUSES = [
     ("op-library-missing", "broken", ["NotFoundError: /tmp/_MEI1/ops/_my_ops.so: cannot open shared object file: No such file or directory"]),
     ("macos-mutex-clash", "broken", ["libc++abi: terminating: mutex lock failed: Invalid argument", "Abort trap: 6"]),
     ("metal-xla-unsupported", "broken", [op_failed("NOT_FOUND: could not find registered platform with id: 0x10aa")]),
+    ("rocm-unavailable", "broken", [no_library("librocblas.so"), *SKIPPING]),
     ("config-after-init", "broken", ["RuntimeError: Virtual devices cannot be modified after being initialized"]),
     ("cpu-only-build", "broken", ["WARNING:tensorflow:TensorFlow GPU support is not available on native Windows for TensorFlow >= 2.11."]),
     ("gpu-hidden", "broken", [NO_DEVICE, absl("I", "cuda_diagnostics.cc:163", "CUDA_VISIBLE_DEVICES is set to an empty string - this hides all GPUs from CUDA")]),

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 from environments import clean_env, empty_library, site_packages, standin, tensorflow, uv
-from overlays import Overlay, toolkit
+from overlays import Overlay, conda, toolkit
 
 import tfnbcheck
 
@@ -29,7 +29,11 @@ class World:
 
     def __init__(self, folder, release):
         self.folder, self.release = folder, release
-        self.python, self.path, self.env = tensorflow(release), [standin() / "driver"], {}
+        self.path, self.env = [standin() / "driver"], {}
+        if release == "conda":
+            self.python = conda("2.14", "tensorflow=2.14.0=cuda*", "python=3.11") / "bin" / "python"
+        else:
+            self.python = tensorflow(release)
 
     def overlay(self, **options):
         overlay = Overlay(self.folder / "env", self.release, **options)
@@ -54,6 +58,7 @@ def case(name, release, cause, usable=False, later=None, setup=None, **variables
 for release in ("2.4", "2.10", "2.16", "2.21"):
     case("stock", release, "cuda-library-missing")
 case("stock", "2.22", None, True)
+case("stock", "conda", None, True)
 case("stock-cupti", "2.19", "cupti-missing", True, PROFILE, lambda w: w.runtime("libcudart.so.12"))
 case("stock", "cpu", "cpu-only-build")
 case("no-card", "2.22", None, setup=lambda w: w.path.clear())
@@ -77,12 +82,12 @@ case(
     setup=lambda w: w.env.update(BEFORE=f"os.environ['LD_LIBRARY_PATH'] += ':{toolkit(w.folder / 'cuda', '2.10')}'"),
 )
 # A RUNPATH turns off the RPATH of conda's Python; 2.4 has none.
-case("conda-libraries", "2.4", None, True, setup=lambda w: toolkit(w.overlay(conda=True).prefix / "lib", "2.4"))
+case("conda-libraries", "2.4", None, True, setup=lambda w: toolkit(w.overlay(in_conda=True).prefix / "lib", "2.4"))
 case(
     "conda-libraries",
     "2.10",
     "cuda-library-missing",
-    setup=lambda w: toolkit(w.overlay(conda=True).prefix / "lib", "2.10"),
+    setup=lambda w: toolkit(w.overlay(in_conda=True).prefix / "lib", "2.10"),
 )
 
 for name in ("cudart", "cublas", "cublasLt", "cufft", "cusolver", "cusparse", "cudnn", "nvJitLink"):

@@ -100,7 +100,7 @@ def awaits_gpu(facts: Facts) -> bool:
 
 def cpu_machine(_: Sighting, facts: Facts | None) -> Note | None:
     """Complaints about the driver and CUDA are no fault where there is no card."""
-    if facts is None or facts.has_card:
+    if facts is None or facts.has_card or (facts.tensorflow and facts.tensorflow.build == "rocm"):
         return None
     return Note("harmless", "No NVIDIA GPU found", "This machine has none, so TensorFlow runs on the CPU.")
 

@@ -380,6 +380,7 @@ HARMLESS = (
         Entity ... could not be transformed and will be executed as-is
         Protobuf gencode version ... is exactly one major version older
         Found untraced functions such as
+        Cause: module gast has no attribute
         """,
     ),
 )

@@ -1,0 +1,32 @@
+"""TensorFlow for AMD cards prints some of the same lines as the CUDA build, and must not get the same advice."""
+
+from __future__ import annotations
+
+from ..model import Facts
+from .base import Note, Rule, Sighting
+
+
+def _is_rocm(_: Sighting, facts: Facts | None) -> Note | None:
+    return Note("broken") if facts and facts.tensorflow and facts.tensorflow.build == "rocm" else None
+
+
+RULES = (
+    Rule(
+        "rocm-unavailable",
+        "This ROCm build of TensorFlow cannot reach the AMD GPU",
+        "ROCm is absent, is another release than this build was made for, or does not support the card.",
+        "Check that `rocminfo` lists the card and that you are in the `render` and `video` groups. Install the "
+        "`tensorflow-rocm` that AMD lists for your ROCm release.",
+        blocks=True,
+        broken="""
+            Could not load dynamic library {libamdhip64|libhip_hcc|librocblas|libMIOpen|libhipfft|librocfft|librocrand}
+            {libamdhip64|librccl|libhsa-runtime64} ... cannot open shared object file
+            failed call to hipInit
+            Ignoring visible gpu device ... with AMDGPU version
+            {hipErrorNoBinaryForGpu|Cannot dlopen all ROCm libraries}
+        """,
+        clues="{Cannot dlopen some GPU libraries|but available devices are}",
+        explains=("cuda-library-missing", "cpu-only-build"),
+        refine=_is_rocm,
+    ),
+)
