@@ -28,11 +28,13 @@ def explain(text: str) -> Report:
 
 
 def fix(*causes: str, install: bool = False, dry_run: bool = False) -> list[Outcome]:
-    """Apply every process-only fix that is due, or the fixes for `causes`. Call it before importing TensorFlow."""
-    from .fixes.plan import fix
-    from .session import SESSION
+    """Apply the remembered fixes and every process-only fix that is due, or the fixes for `causes`.
 
-    return fix(SESSION, causes, install=install, dry_run=dry_run)
+    Call it before importing TensorFlow. What stays unfixed is also said on stderr.
+    """
+    from .fixes.script import fix
+
+    return fix(causes, install=install, dry_run=dry_run)
 
 
 def load_ipython_extension(shell: InteractiveShell) -> None:
@@ -49,6 +51,6 @@ def unload_ipython_extension(shell: InteractiveShell) -> None:
 
 def _start_kernel(shell: InteractiveShell, folder: str) -> None:
     """Called by the start-up files that users have stored, so the name must stay."""
-    from .kernel.startup import start
+    from .fixes.startup import start
 
     start(shell, folder)

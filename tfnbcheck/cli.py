@@ -69,15 +69,12 @@ def _report(_: argparse.Namespace) -> int:
 
 
 def _env(arguments: argparse.Namespace) -> int:
-    from .fixes import memory, plan, shell
+    from .fixes import script, shell
     from .session import SESSION
-    from .views import text
 
-    outcomes = [*plan.replay(SESSION, memory.read().causes), *plan.fix(SESSION)]
+    script.fix()
     for line in shell.lines(SESSION, arguments.shell):
         print(line)
-    if unfixed := [outcome for outcome in outcomes if outcome.status not in ("fixed", "nothing")]:
-        print(text.outcomes(unfixed), file=sys.stderr)
     return int(SESSION.report().verdict == "broken")
 
 

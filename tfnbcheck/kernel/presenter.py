@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from .cell import Cell
     from .watcher import Watcher
 
+LONGEST_WAIT = 8.0  # seconds for which a sick driver can hold up an unattended run
 SETTLE = 0.5  # seconds between updates of the folded line after its cell has ended
 
 
@@ -46,7 +47,7 @@ class Presenter:
         self.lock = threading.RLock()
         self._worker: threading.Thread | None = None
         self._shown: tuple[object, object] = (None, None)  # the facts and the evidence behind what is on screen
-        self._folded_at = 0.0
+        self._folded_at = self._asked_at = 0.0
         self._cell = watcher.cell
         self._recheck = True  # a cell has ended since the facts were last compared
         self._unclaimed = True
@@ -138,11 +139,11 @@ class Presenter:
         with self.lock:
             if not (self._worker and self._worker.is_alive()) and SESSION.is_stale():
                 self._worker = threading.Thread(target=self._watcher.guard(self._forecast), name="tfnbcheck-facts")
-                self._worker.daemon = True
+                self._worker.daemon, self._asked_at = True, time.monotonic()
                 self._worker.start()
             worker = self._worker
         if worker and patience != 0:
-            worker.join(patience)
+            worker.join(patience or self._asked_at + LONGEST_WAIT - time.monotonic())
 
     def _forecast(self) -> None:
         SESSION.facts()

@@ -9,6 +9,7 @@ from __future__ import annotations
 import ctypes
 import json
 import os
+import signal
 import sys
 import time
 
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 
 
 def say(**step: object) -> None:
+    if sys.platform != "win32":
+        signal.alarm(60)  # if the next step hangs and the kernel has gone, nobody else would end this process
     print("\n" + json.dumps(step), flush=True)
 
 

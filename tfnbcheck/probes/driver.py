@@ -48,7 +48,7 @@ class Probe:
     def _spare(self, library: Library, request: str, status: str, good: tuple[int, ...]) -> tuple[Library, Any]:
         """The library with the first other copy that starts, and what that copy reported."""
         for path in LOADER.copies(library.file, self._process):
-            if not library.path or not os.path.samefile(path, library.path):
+            if not library.path or os.path.realpath(path) != os.path.realpath(library.path):
                 answer = _merged(self._try(None, **{request: path}))
                 if answer.get(status) in good:
                     return replace(library, spare=path, fault=library.fault or "is the wrong copy"), answer
