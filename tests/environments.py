@@ -123,6 +123,7 @@ def clean_env(home, **extra):
     """Variables for a process under test: none of this machine's CUDA settings, and its own state folders."""
     foreign = ("PYTEST_CURRENT_TEST", "LD_LIBRARY_PATH", "CUDA", "NVIDIA", "TF_", "XLA", "JPY", "CONDA", "VIRTUAL_ENV")
     env = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
+    env.pop("PYTHONDONTWRITEBYTECODE", None)  # or each import of TensorFlow takes three times as long
     for name in ("TMPDIR", "XDG_CONFIG_HOME", "IPYTHONDIR", "KERAS_HOME"):
         env[name] = str(home / name.lower())
         os.makedirs(env[name], exist_ok=True)

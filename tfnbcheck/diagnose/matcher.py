@@ -6,14 +6,16 @@ import re
 from collections import Counter
 from functools import lru_cache
 from itertools import product
-from typing import Iterator, NamedTuple
+from operator import not_
+from typing import Iterable, Iterator, NamedTuple
 
+from ..logs import formats
 from ..rules import FAILURES, HARMLESS, RULES
 
 _DASHES = re.compile("[\u2010-\u2015\u2212]")
 _FOLD = bytes.maketrans(b"ABCDEFGHIJKLMNOPQRSTUVWXYZ\\", b"abcdefghijklmnopqrstuvwxyz/")
 _IGNORED = b" \t\r\n'\"`_*>#|" + bytes(range(128, 256))
-_LETTERS = bytes(code | 32 if chr(code).isalpha() and code < 128 else 32 for code in range(256))
+_LETTERS = bytes(code | 32 if chr(code).isalpha() and code < 128 else 10 if code == 10 else 32 for code in range(256))
 _DIGITS = b"0123456789"
 
 
@@ -25,7 +27,7 @@ class Sign(NamedTuple):
 
 def squash(text: str) -> bytes:
     """Drop all that wrapping, quoting and typography change."""
-    return _DASHES.sub("-", text).encode("utf-8", "replace").translate(_FOLD, _IGNORED)
+    return (text if text.isascii() else _DASHES.sub("-", text)).encode("utf-8", "replace").translate(_FOLD, _IGNORED)
 
 
 def words(data: bytes) -> list[bytes]:
@@ -52,14 +54,23 @@ def _index() -> tuple[dict[bytes, list[tuple[int, Sign]]], frozenset[bytes]]:
     index: dict[bytes, list[tuple[int, Sign]]] = {}
     for order, (sign, own) in enumerate(signs):
         # A phrase with no whole word is filed under the empty word, which every record has.
-        anchor = min(own, key=lambda word: uses[word] / len(word) ** 3, default=b"")
+        anchor = min(own, key=lambda word: (-min(len(word), 7), uses[word]), default=b"")
         index.setdefault(anchor, []).append((order, sign))
     return index, frozenset(index).union(word for word in uses if len(word) > 6)
 
 
-def is_telling(data: bytes) -> bool:
+def is_telling(text: str) -> bool:
     """Whether the text could be part of a phrase."""
-    return not _index()[1].isdisjoint(words(data))
+    return not _index()[1].isdisjoint(words(text.encode("utf-8", "replace")))
+
+
+def are_telling(lines: Iterable[bytes]) -> Iterator[bool]:
+    """For many raw lines at once: False if a line is surely plain text that is part of no phrase."""
+    text = b"\n".join(lines)
+    for mark in formats.MARKS:
+        text = text.replace(mark, b" e ")
+    telling = _index()[1] | formats.WORDS
+    return map(not_, map(telling.isdisjoint, map(bytes.split, text.translate(_LETTERS).split(b"\n"))))
 
 
 @lru_cache(maxsize=None)
@@ -88,8 +99,8 @@ def _ends_word(message: str, phrase: str) -> bool:
     return bool(re.search(rf"{tail}(?!\.?\w)", message, re.I))
 
 
-def match(message: str) -> tuple[list[Sign], bool]:
-    """The signs in a message, and whether the same message with other numbers could have other signs."""
+def match(message: str) -> tuple[list[Sign], tuple[bytes, ...]]:
+    """The signs in a message, and the pieces of phrases that the same message with other numbers could hold."""
     index, raw, data = _index()[0], message.encode("utf-8", "replace"), squash(message)
     found = {b"", *words(raw)}
     if b"\n" in raw:  # a line can be wrapped in the middle of a word
@@ -97,7 +108,13 @@ def match(message: str) -> tuple[list[Sign], bool]:
     blind = data.translate(None, _DIGITS)
     near = sorted(entry for word in found & index.keys() for entry in index[word] if _holds(blind, entry[1][2], True))
     signs = [sign for _, sign in near if _holds(data, sign.phrase) and _ends_word(message, sign.phrase)]
-    return signs, any(_pieces(sign.phrase, True) != _pieces(sign.phrase, False) for _, sign in near)
+    pieces = (piece for _, sign in near for piece in _pieces(sign.phrase, False))
+    return signs, tuple({piece: None for piece in pieces if piece.translate(None, _DIGITS) != piece})
+
+
+def which(data: bytes, pieces: tuple[bytes, ...]) -> bytes:
+    """A key that says which of those pieces a raw record holds."""
+    return bytes(map(data.translate(_FOLD, _IGNORED).__contains__, pieces))
 
 
 def has_own_line(text: str) -> bool:

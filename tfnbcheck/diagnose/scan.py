@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from itertools import chain, groupby
-from operator import itemgetter
+from itertools import chain, compress, groupby, starmap
+from operator import itemgetter, not_
 from typing import Dict, Iterable
 
 from ..logs import formats
@@ -14,9 +14,8 @@ from . import matcher
 from .tally import CACHE_BYTES, Tally
 
 # To the kinds of `formats.Line` this adds H for plain text with a telling word, S for a known message that needs no
-# header, and J for several records joined. Over those letters, the pattern finds a run of one-line records, or one
-# record with the lines that may belong to it.
-_RECORDS = re.compile(rb"(?P<run>[NXS]+(?=[NXSD]))|(?:DT?|[NTXS]|P?H)[PH]{0,11}")
+# header, and J for several records joined. Over those letters, this finds a record and what may belong to it.
+_RECORDS = re.compile(rb"(?:DT?|[NTXS]|P?H)[PH]{0,11}")
 
 
 class _Kinds(Dict[bytes, int]):
@@ -31,10 +30,11 @@ class _Kinds(Dict[bytes, int]):
         try:
             return bytes(map(self.__getitem__, shapes))
         except KeyError:
-            for shape, line in dict(zip(shapes, lines)).items():
-                if shape not in self:
-                    self[shape] = ord(_kind(line))
-                    self.size += len(shape) + 100
+            new = dict(compress(zip(shapes, lines), map(not_, map(self.__contains__, shapes))))
+            self.update(dict.fromkeys(new, ord("P")))
+            self.size += sum(map(len, new)) + 100 * len(new)
+            for shape, line in compress(new.items(), matcher.are_telling(new.values())):
+                self[shape] = ord(_kind(line))
             return bytes(map(self.__getitem__, shapes))
 
 
@@ -43,7 +43,7 @@ def _kind(line: bytes) -> str:
     kind = formats.parse(text).kind
     if kind in "ND" and len(formats.separate(text)) > 1:
         return "J"
-    if kind != "P" or not matcher.is_telling(text.encode("utf-8", "replace")):
+    if kind != "P" or not matcher.is_telling(text):
         return kind
     # A harmless line starts a record of its own, or it would vouch for an unknown error before it.
     return "S" if matcher.has_own_line(text) else "H"
@@ -82,17 +82,13 @@ def _count(data: bytes, tally: Tally, known: _Kinds, last: bool) -> bytes:
         lines = list(chain.from_iterable(parts))
         shapes = list(map(formats.shape, lines))
         kinds = known.of(lines, shapes).replace(b"J", b"N")
-    done = len(lines) - 1
-    for record in _RECORDS.finditer(kinds):
-        start, end = record.span()
-        if end == len(lines) and not last:
-            done = start
-        elif not record.lastgroup:
-            tally.add(b"\n".join(lines[start:end]), b"\n".join(shapes[start:end]))
-        elif end - start > 50 and all(map(tally.readings.__contains__, counts := Counter(shapes[start:end]))):
-            for shape, count in counts.items():
-                tally.add(b"", shape, count)
-        else:
-            for line, shape in zip(lines[start:end], shapes[start:end]):
-                tally.add(line, shape)
+    # No Python code runs for each line, or for a record whose shape is known.
+    records = list(starmap(slice, map(re.Match.span, _RECORDS.finditer(kinds))))
+    done = records.pop().start if records and records[-1].stop == len(lines) and not last else len(lines) - 1
+    keys = list(map(b"\n".join, map(shapes.__getitem__, records)))
+    counts = Counter(keys)
+    for key in counts.keys() & tally.readings.keys():
+        tally.add(b"", key, counts.pop(key))
+    for key, record in compress(zip(keys, records), map(counts.__contains__, keys)) if counts else ():
+        tally.add(b"\n".join(lines[record]), key)
     return b"" if last else b"".join(line + b"\n" for line in lines[done:]) + unfinished

@@ -48,7 +48,6 @@ class Reading(NamedTuple):
     kind: str  # the cause or the harmless kind, or ""
     seen: Seen | None  # where it is counted
     problem: bool
-    stable: bool  # the same for every record of this shape
 
 
 class Tally:
@@ -58,6 +57,7 @@ class Tally:
         self.errors = Seen()
         self.cell: int | None = None
         self.readings: dict[bytes, Reading] = {}
+        self._codes: dict[bytes, tuple[bytes, ...]] = {}  # for shapes whose numbers matter, such as an error code
         self._cached = 0
 
     def unfolded(self, settle: bool = False) -> dict[str, int]:
@@ -76,23 +76,27 @@ class Tally:
     def add(self, data: bytes, shape: bytes, count: int = 1) -> Reading:
         """Count `count` records like `data`, which is one line or a line and those that may continue it."""
         reading = self.readings.get(shape)
+        if reading is None and (pieces := self._codes.get(shape)):
+            reading = self.readings.get(shape + matcher.which(data, pieces))
         if reading is None:
-            reading = self._read(data)
-            if reading.stable:
-                self._cached += len(shape) + 200
-                if self._cached > CACHE_BYTES:
-                    self.readings.clear()
-                    self._cached = 0
-                self.readings[shape] = reading
+            reading, pieces = self._read(data)
+            self._cached += len(shape) + 200
+            if self._cached > CACHE_BYTES:
+                self.readings.clear()
+                self._codes.clear()
+                self._cached = 0
+            if pieces:
+                self._codes[shape] = pieces
+            self.readings[shape + matcher.which(data, pieces)] = reading
         if reading.seen:
             reading.seen.count += count
         return reading
 
-    def _read(self, data: bytes) -> Reading:
+    def _read(self, data: bytes) -> tuple[Reading, tuple[bytes, ...]]:
         text = formats.clean(data)
         line = formats.parse(text.partition("\n")[0])
         # Before a header stands only a prefix or a progress bar; before "Aborted" can stand the reason.
-        signs, numeric = matcher.match(text[line.body :] + f"\n{text[: line.body]}" * (line.kind == "X"))
+        signs, pieces = matcher.match(text[line.body :] + f"\n{text[: line.body]}" * (line.kind == "X"))
         vetoed = {sign.owner for sign in signs if sign.role == "unless"}
         signs = [sign for sign in signs if sign.owner not in vetoed]
         harmless = [sign for sign in signs if sign.role == "harmless"]
@@ -108,16 +112,16 @@ class Tally:
                 lines = lines[part.start if line.kind == "P" else 0 : part.stop + (role == "clues")]
                 example = "\n".join(lines).strip()[:EXAMPLE_LENGTH]
                 key = example[line.body - line.start :].encode("utf-8", "replace")
-                seen.keep(role, key if numeric else formats.shape(key), Record(example, self.cell))
+                seen.keep(role, key if pieces else formats.shape(key), Record(example, self.cell))
             return seen
 
         clues = [sign for sign in signs if sign.role == "clues"]
         causes = [keep(self.causes.setdefault(sign.owner, Seen()), sign) for sign in problems + clues]
         if problems:
-            return Reading(line, problems[0].owner, causes[0], True, not numeric)
+            return Reading(line, problems[0].owner, causes[0], True), pieces
         if harmless and line.level != "F" and len(formats.separate(text.partition("\n")[0])) == 1:
             kind = harmless[0].owner
-            return Reading(line, kind, keep(self.harmless.setdefault(kind, Seen()), harmless[0]), False, not numeric)
+            return Reading(line, kind, keep(self.harmless.setdefault(kind, Seen()), harmless[0]), False), pieces
         failure = next((sign for sign in signs if sign.role == "failure"), None)
         failed = failure is not None or line.level in ("E", "F")
-        return Reading(line, "", keep(self.errors, failure) if failed else None, False, not numeric)
+        return Reading(line, "", keep(self.errors, failure) if failed else None, False), pieces

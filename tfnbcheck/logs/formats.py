@@ -15,22 +15,40 @@ _HEADER = re.compile(
     rf"(?: {{1,2}}(?P<place>{_PLACE}))?"
 )
 _START = re.compile(rf"{_HEADER.pattern}|Traceback \(most recent call last\)")
+_MAYBE_HEADER = re.compile(r"[IWEF](?![a-z])")  # many times quicker
 _PLACE_ONLY = re.compile(r"\.(?:cc|h):\d{1,6}\] ?")
+_SIGNALS = (
+    "Killed",
+    "Aborted",
+    "Abort trap",
+    "Segmentation fault",
+    "Illegal instruction",
+    "Bus error",
+    "Floating point exception",
+)
+# Each branch starts with a letter, which lets the search skip ahead.
 _FATAL = re.compile(
-    r"(?:Killed|Aborted|Abort trap|Segmentation fault|Illegal instruction|Bus error|Floating point exception)"
-    r"(?: ?\(core dumped\)|: \d{1,2})?\s{0,9}(?:$|\")|Fatal Python error|Windows fatal exception|terminate called"
+    "|".join(rf'{signal}(?: ?\(core dumped\)|: \d{{1,2}})?\s{{0,9}}(?:$|")' for signal in _SIGNALS)
+    + "|Fatal Python error|Windows fatal exception|terminate called"
 )
 _ERROR = re.compile(
-    r"(?<=\w)(?:Error|Exception)(?: ?[:：]| \(see above| {2,80}Traceback)|Traceback \(most recent call last"
+    r"E(?<=\wE)(?:rror|xception)(?: ?[:：]| \(see above| {2,80}Traceback)|Traceback \(most recent call last"
     r"|\[Op:|Graph execution error|root error\(s\) found"
-    r"|^\W{0,12}(?:ERROR|FATAL|CRITICAL|[Ee]rror|[Ff]atal)(?: error)? ?[:\]]"
 )
-_PYTHON = re.compile(r"(?:WARNING|INFO):(?:tensorflow|absl|root):|\w(?:Warning): ")
+_LEVEL = re.compile(r"\W{0,12}(?:ERROR|FATAL|CRITICAL|[Ee]rror|[Ff]atal)(?: error)? ?[:\]]")
+_PYTHON = re.compile(r"WARNING:(?:tensorflow|absl|root):|INFO:(?:tensorflow|absl|root):|W(?<=\wW)arning: ")
 # Lines that TensorFlow prints as the rest of the record before them.
 MORE = re.compile(
     rb"\s{1,16}\[\[[{A-Za-z]|=== Source Location Trace|(?:external|tensorflow|third_party|xla|\./)\S{1,200}:\d{1,6}\s?$"
 )
 _ESCAPES = re.compile(r"(?:\x1b|\\u001b|\\x1b|\\033|␛)\[[0-9;?]{0,32}[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
+# A line that `parse` does not call plain has one of these words, in any case, or one of these marks. So has one that
+# `clean` would change.
+WORDS = frozenset(
+    b"i w e f cc h killed aborted abort segmentation illegal fatal critical terminate traceback op tensorflow absl root"
+    .split()
+)  # fmt: skip
+MARKS = (b"rror", b"xception", b"arning", b"\x1b", b"1b[", b"33[", "␛".encode())
 # Numbers, decimal or hexadecimal, are what differs between two prints of one message.
 _NUMBERS = b"0123456789abcdef"
 
@@ -52,7 +70,7 @@ _PLAIN = Line("P")
 
 
 def parse(text: str) -> Line:
-    if header := _HEADER.search(text):
+    if _MAYBE_HEADER.search(text) and (header := _HEADER.search(text)):
         level = header["dated"] or header["absl"] or header["bare"]
         return Line("N" if header["place"] else "D", level, header.start(), header.end())
     if place := _PLACE_ONLY.search(text):
@@ -61,7 +79,7 @@ def parse(text: str) -> Line:
         return Line("X", "F", body=fatal.start())
     if _PYTHON.search(text):
         return Line("X", "W")
-    if _ERROR.search(text):
+    if _ERROR.search(text) or _LEVEL.match(text):
         return Line("X", "E")
     return _PLAIN
 
@@ -74,7 +92,9 @@ def separate(text: str) -> list[str]:
 
 def clean(data: bytes) -> str:
     """The text without colours, control characters, and the HTML entities that pasting leaves."""
-    text = _ESCAPES.sub("", data.decode("utf-8", "replace")).replace("\xa0", " ")
+    text = data.decode("utf-8", "replace")
+    if not text.replace("\n", "").isprintable() or "[" in text:
+        text = _ESCAPES.sub("", text).replace("\xa0", " ")
     return html.unescape(text) if "&" in text and ";" in text else text
 
 

@@ -3,9 +3,9 @@
 FAILURES = """
     OP_REQUIRES failed
     {Local rendezvous is aborting|Executor start aborting|BaseCollectiveExecutor::StartAbort}
-    {INVALID_ARGUMENT|FAILED_PRECONDITION|RESOURCE_EXHAUSTED|UNIMPLEMENTED|DATA_LOSS|PERMISSION_DENIED}:
+    {INVALID_ARGUMENT|FAILED_PRECONDITION|RESOURCE_EXHAUSTED|UNIMPLEMENTED|PERMISSION_DENIED}:
     {DEADLINE_EXCEEDED|ALREADY_EXISTS|UNAUTHENTICATED}:
-    {Invalid argument|Failed precondition|Resource exhausted|Data loss|Permission denied}:
+    {Invalid argument|Failed precondition|Resource exhausted|Permission denied}:
     ^{INTERNAL|UNKNOWN|NOT_FOUND|Not found|UNAVAILABLE|ABORTED}:
     {InvalidArgumentError|InternalError|NotFoundError|UnknownError|UnimplementedError|FailedPreconditionError}
     {ValueError|TypeError|AttributeError|RuntimeError|ImportError|ModuleNotFoundError|KeyError|IndexError}

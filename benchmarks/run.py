@@ -1,0 +1,236 @@
+"""Each speed target against its baseline or peer, side by side in one run: python benchmarks/run.py [NAME ...]
+
+Needs the `test` extra, Linux and a C compiler. It builds real TensorFlow 2.21 on first use, as the tests do.
+"""
+
+import os
+import random
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import psutil
+
+sys.path[:0] = [str(Path(__file__).parents[1] / part) for part in ("", "tests")]
+
+from environments import clean_env, environment, standin, tensorflow
+from kernels import Kernel
+from samples import CAUSES, HARMLESS
+
+HOME = Path(tempfile.mkdtemp(prefix="tfnbcheck-benchmark-"))
+LOAD = "%load_ext tfnbcheck"
+
+
+def row(name, ours, theirs, unit, limit):
+    """`limit` is the target for ours divided by theirs."""
+    ratio = ours / theirs
+    outcome = "" if limit is None else f"at most {limit:g} | {'met' if ratio <= limit else 'MISSED'}"
+    print(f"| {name} | {ours:.3g} {unit} | {theirs:.3g} {unit} | {ratio:.3f} | {outcome or ' | '} |", flush=True)
+
+
+def timed(action):
+    began = time.perf_counter()
+    action()
+    return time.perf_counter() - began
+
+
+def alternate(rounds, *actions):
+    """The median time of each action, taken in turns so that the machine's drift hits all alike."""
+    return [statistics.median(times) for times in zip(*([timed(one) for one in actions] for _ in range(rounds)))]
+
+
+def start(python, *cells, gpu=False, argv=()):
+    env = clean_env(HOME, **({"LD_LIBRARY_PATH": standin() / "driver"} if gpu else {}))
+    kernel = Kernel(python, env, HOME, ("-m", "ipykernel_launcher", *argv))
+    for code in cells:
+        kernel.load() if code == LOAD else kernel.run(code)
+    return closing(kernel)
+
+
+def loading():
+    python, times = tensorflow("2.21"), []
+    for _ in range(7):
+        with start(python, "pass", gpu=True) as kernel:
+            stock = timed(lambda: kernel.run("import tensorflow"))
+        with start(python, "pass", gpu=True) as kernel:
+            began = time.perf_counter()
+            cell = kernel.run(LOAD)
+            blocked = time.perf_counter() - began
+            kernel.wait(lambda: "TensorFlow 2.21" in cell.shown)  # noqa: B023
+            forecast = time.perf_counter() - began
+            kernel.idle(0.5)
+            times.append(
+                (stock, blocked, forecast, *(timed(lambda c=c: kernel.run(c)) for c in ("%tfcheck", "%tfcheck fix")))
+            )
+    stock, blocked, forecast, panel, fix = map(statistics.median, zip(*times))
+    row("`%load_ext` blocks / `import tensorflow`", blocked, stock, "s", 0.04)
+    row("Forecast appears / `import tensorflow`", forecast, stock, "s", 0.1)
+    row("Panel appears / `import tensorflow`", panel, stock, "s", 0.1)
+    row("`%tfcheck fix` / `import tensorflow`", fix, stock, "s", None)
+
+
+def overhead():
+    python = tensorflow("2.21")
+    model = (
+        "import numpy as np, tensorflow as tf\n"
+        "model = tf.keras.Sequential([tf.keras.Input((64,)), tf.keras.layers.Dense(256), tf.keras.layers.Dense(1)])\n"
+        "model.compile('adam', 'mse'); x = np.ones((8192, 64), 'f')\n"
+        "def fit(): model.fit(x, x[:, 0], verbose=0)\n"
+        "fit()"
+    )
+    with ExitStack() as stack:
+        # Two of each, since one process can be a few percent slower than its twin for all its life.
+        kernels = [stack.enter_context(start(python, *first, model)) for first in ([LOAD], [], [], [LOAD])]
+        for name, code, rounds, limit in (("Empty cell", "pass", 1000, 1.03), ("Keras fit", "fit()", 50, 1.01)):
+            a, b, c, d = alternate(rounds, *(lambda k=k, code=code: k.run(code) for k in kernels))
+            row(f"{name} / stock kernel", (a + d) * 500, (b + c) * 500, "ms", limit)
+
+        def used():
+            tasks = Path(f"/proc/{kernels[0].manager.provisioner.pid}/task").iterdir()
+            return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
+
+        time.sleep(2)
+        before = used()
+        time.sleep(20)
+        row("Idle CPU of the whole kernel / one core", (used() - before) * 5, 100, "%", 0.002)
+
+
+FLOOD = """
+import ctypes, subprocess
+subprocess.run(["cc", "-O2", "-shared", "-fPIC", "-xc", "-o", "flood.so", "-"], text=True, check=True, input=r'''
+#include <stdio.h>
+#include <stdlib.h>
+void flood(const char *text, int count, int unique) {
+  char word[13] = "";
+  for (int n = 0; n < count; n++) {
+    for (int i = 0; unique && i < 12; i++) word[i] = 'g' + rand() % 20;
+    fprintf(stderr, "W0000 00:00:%d.%06d %7d gpu_timer.cc:114] %s%s\\n", 1900000000 + n / 999, n % 999983, 4711, text, word);
+  }
+}''')
+flood = ctypes.CDLL("./flood.so").flood
+"""
+
+
+def flood_once(setup, text, count, unique=0, argv=()):
+    """Seconds until the front end has all that it is going to get, and the rise in peak memory in MB."""
+
+    def peak():
+        return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1000
+
+    with start(sys.executable, FLOOD, *setup, argv=argv) as kernel:
+        pid = kernel.manager.provisioner.pid
+        before, began = peak(), time.perf_counter()
+        cell = kernel.send(f"import os; flood({text.encode()!r}, {count}, {unique}); os.write(2, b'the end\\n');")
+        kernel.wait(lambda: cell.done and any("the end" in one.get("text", "")[-99:] for one in cell.outputs[-3:]), 900)
+        result = time.perf_counter() - began, peak() - before
+    kernel.server_log.unlink()
+    return result
+
+
+def floods():
+    def median(*arguments, **options):
+        return map(statistics.median, zip(*(flood_once(*arguments, **options) for _ in range(3))))
+
+    harmless, unknown = "Skipping the delay kernel, measurement accuracy will be reduced", "Something new happened"
+    ours, memory = median([LOAD], harmless, 10**6)
+    stock, _ = median([], harmless, 10**6)
+    # With the stock capture on, wurlitzer sends nothing to the cell.
+    peer, _ = median(["%load_ext wurlitzer"], harmless, 10**6, argv=["--IPKernelApp.capture_fd_output=False"])
+    row("A million harmless lines / stock kernel", ours, stock, "s", 0.5)
+    row("A million harmless lines / wurlitzer", ours, peer, "s", 0.5)
+    row("Memory for a million / 30 MB", memory, 30, "MB", 1)
+    row("Memory for ten million / 30 MB", flood_once([LOAD], harmless, 10**7)[1], 30, "MB", 1)
+    for name, unique in (("lines that pass through", 0), ("such lines, no two alike", 1)):
+        (ours, _), (stock, _) = (median(setup, unknown, 10**6, unique) for setup in ([LOAD], []))
+        row(f"A million {name} / stock kernel", ours, stock, "s", 1)
+
+
+def process(*command, **variables):
+    env = clean_env(HOME, **variables)
+    return lambda: subprocess.run(command, env=env, cwd=HOME, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+
+def check():
+    # Both in one environment with TensorFlow 2.21 and NVIDIA's wheels.
+    python = environment("peers", None, ["tensorflow[and-cuda]==2.21.0", "cuda-doctor==0.2.0"])
+    for name, variables in (("with a GPU", {"LD_LIBRARY_PATH": standin() / "driver"}), ("with none", {})):
+        commands = ((python, "-m", "tfnbcheck", "check"), (python.with_name("cuda-doctor"), "diagnose"))
+        ours, theirs = alternate(11, *(process(*command, **variables) for command in commands))
+        row(f"`tfnbcheck check` / `cuda-doctor diagnose`, {name}", ours, theirs, "s", 0.5)
+
+
+BARE_LOOP = r"""
+import re, sys
+header = re.compile(r"(?:\d{4}-\d\d-\d\d [\d:.]+: ([IWEF])|([IWEF])\d{4} [\d:.]+ +\d+) (\S+):\d+\] (.*)")
+for line in open(sys.argv[1], encoding="utf-8"): header.match(line)
+"""
+
+
+def write_log(path, size, kind):
+    """Seeded. Numbers change from line to line; in a `unique` log, so do the words."""
+    rng = random.Random(7)
+    records = [*HARMLESS.values(), *("\n".join(lines) for _, _, lines in CAUSES[:30:6])]
+    with path.open("w", encoding="utf-8") as file:
+        while file.tell() < size:
+            lines = [record.replace("070809", f"{rng.randrange(10**6):06}") for record in rng.choices(records, k=500)]
+            if kind == "training":
+                lines[20:] = [
+                    f"{n}/480 {'━' * 20} 3s 6ms/step - accuracy: {rng.random():.4f} - loss: {rng.random():.4f}"
+                    for n in range(480)
+                ]
+            elif kind == "unique":
+                lines[20:] = [
+                    f"read /data/{''.join(rng.choices('ghijklmnopqrstuvwxyz', k=24))}.png in shard {n}" * 2
+                    for n in range(480)
+                ]
+            file.write("\n".join(lines) + "\n")
+
+
+def explain():
+    path = HOME / "big.log"
+    ours, bare = (
+        process(sys.executable, *command, path) for command in (("-m", "tfnbcheck", "explain"), ("-c", BARE_LOOP))
+    )
+    for kind, name in (
+        ("training", "progress bars"),
+        ("unique", "lines that never repeat"),
+        ("native", "native records"),
+    ):
+        write_log(path, 10**8, kind)
+        took, baseline = alternate(3, ours, bare)
+        row(f"`explain`, 100 MB of {name} / bare loop", took, baseline, "s", 3)
+    write_log(path, 10**9, "native")
+    began, child = (
+        time.perf_counter(),
+        psutil.Popen(
+            [sys.executable, "-m", "tfnbcheck", "explain", path], env=clean_env(HOME), stdout=subprocess.DEVNULL
+        ),
+    )
+    peak = 0
+    while child.poll() is None:
+        peak = max(peak, child.memory_info().rss / 1e6)
+        time.sleep(0.05)
+    row(
+        f"`explain`, 1 GB (in {peak:.0f} MB of memory) / ten times 100 MB",
+        time.perf_counter() - began,
+        10 * took,
+        "s",
+        1.1,
+    )
+    write_log(path, 1, "native")
+    row("`explain`, 70 kB / bare loop", *alternate(11, ours, bare), "s", None)
+    path.unlink()
+
+
+if __name__ == "__main__":
+    print(f"{os.cpu_count()} cores, Python {sys.version.split()[0]}\n")
+    print("| What / against what | tfnbcheck | Baseline | Ratio | Target | |\n|---|---|---|---|---|---|")
+    for benchmark in (loading, overhead, floods, check, explain):
+        if benchmark.__name__ in (sys.argv[1:] or [benchmark.__name__]):
+            benchmark()
+    subprocess.run(["rm", "-r", HOME])
