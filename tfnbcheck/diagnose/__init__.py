@@ -28,6 +28,8 @@ def diagnose(tally: Tally, facts: Facts | None) -> Report:
     found: dict[str, Finding] = {}
     guesses = set()  # causes for which the log has only symptoms
     foreseen = _foresee(facts) if facts else {}
+    if facts and facts.process.ended:  # what is foreseen for this process is not what killed that one
+        foreseen = {cause: note for cause, note in foreseen.items() if cause in tally.causes}
     for rule in RULES:
         seen = tally.causes.get(rule.id)
         if finding := _judge(rule, seen, foreseen.get(rule.id), facts):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import importlib
 import shlex
 from typing import Any, NoReturn
 
@@ -71,6 +72,8 @@ class TFCheck(Magics, Settings):
 
         Settings: %config TFCheck
         """
+        # The watcher's thread may be importing too. Both must enter by `session`, or one sees a package half made.
+        importlib.import_module("..session", __package__)
         from . import commands
 
         arguments = _parse(line)

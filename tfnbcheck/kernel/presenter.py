@@ -158,7 +158,7 @@ class Presenter:
         self._recheck = self._recheck or ended
         may_fold = ended or (not self._watcher.busy and time.monotonic() - self._folded_at > SETTLE)
         fold = may_fold and bool(SESSION.tally.unfolded())
-        if urgent or fold or SESSION.last_facts is not self._shown[0]:
+        if urgent or fold or SESSION.last_facts is not self._shown[0] or (ended and self._cell is None):
             self._present(fold)
 
     def _changed(self) -> None:
