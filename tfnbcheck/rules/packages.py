@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
+from importlib import import_module
 from typing import Iterator
 
 from ..model import Facts, Fix, Package, Stage, numbers
@@ -18,17 +20,15 @@ DISTRIBUTIONS = (*(f"tensorflow{build}" for build in _BUILDS), "tf-nightly", "tf
 
 def declared(package: Package, name: str, extra: str = "") -> str:
     """The versions of `name` that a package asks for on this Python."""
-    from packaging.requirements import InvalidRequirement, Requirement
+    from packaging.specifiers import SpecifierSet
 
     limits = []
     for line in package.requires:
-        if re.match(name.replace("-", "[-_]") + r"(?![\w-])", line, re.I):
-            try:
-                requirement = Requirement(line)
-            except InvalidRequirement:
-                continue
-            if requirement.marker is None or requirement.marker.evaluate({"extra": extra}):
-                limits.append(str(requirement.specifier))
+        # packaging.requirements would do this too, but importing it takes a tenth of a whole check.
+        if found := re.match(name.replace("-", "[-_.]") + r"(?![\w.-])(?:\[.*?\])?([^;@]*)(?:;(.*))?$", line, re.I):
+            with suppress(ValueError):
+                if not found[2] or import_module("packaging.markers").Marker(found[2]).evaluate({"extra": extra}):
+                    limits.append(str(SpecifierSet(found[1].strip(" ()"))))
     return ",".join(filter(None, limits))
 
 
