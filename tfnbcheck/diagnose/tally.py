@@ -110,7 +110,7 @@ class Tally:
                 part = matcher.span(lines, sign) if sign else slice(1)
                 # A clue's value can be wrapped on to the next line.
                 lines = lines[part.start if line.kind == "P" else 0 : part.stop + (role == "clues")]
-                example = "\n".join(lines).strip()[:EXAMPLE_LENGTH]
+                example = "\n".join(map(str.rstrip, lines)).strip()[:EXAMPLE_LENGTH]
                 key = example[line.body - line.start :].encode("utf-8", "replace")
                 seen.keep(role, key if pieces else formats.shape(key), Record(example, self.cell))
             return seen
