@@ -91,7 +91,7 @@ def _changes(output: str, conda: bool) -> dict[str, str]:
         except ValueError:
             raise _failure(output) from None
         return {link["name"]: link["version"] for link in plan.get("actions", {}).get("LINK", ())}
-    pip = [item.rsplit("-", 1) for line in re.findall(r"Would install (.*)", output) for item in line.split()]
+    pip = re.findall(r"(\S+)-(\d[^-\s]*)(?!\S)", " ".join(re.findall(r"Would install (.*)", output)))
     found = [*pip, *re.findall(r"(?m)^ \+ (\S+)==(\S+)", output)]
     return {re.sub(r"[_.]+", "-", name.lower()): version for name, version in found}
 

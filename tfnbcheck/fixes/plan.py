@@ -7,10 +7,10 @@ from typing import Callable, Iterator, NamedTuple, Sequence
 
 from ..diagnose import fixes_for, is_replayable
 from ..model import Finding, Fix, Outcome, Report, Stage
-from ..probes.loader import LOADER
+from ..probes import loader  # by the package: the watcher's thread may be half way through importing it
 from ..rules import BY_ID
 from ..session import Session
-from . import live, memory
+from . import copies, live, memory
 
 Progress = Callable[[str], None]
 
@@ -52,13 +52,13 @@ def fix(
     check_causes(causes)
     request = _Request(bool(causes), install, dry_run, script, progress)
     try:
-        session.facts(fresh=True)
-        # A remembered fix that cannot be applied comes up again below, with its next step.
-        replayed = [] if causes else replay(session, dry_run)
-        outcomes = [one for one in replayed if one.status != "failed" or not one.cause]
-        for finding in _offers(session, causes or None):
-            if finding.id not in (outcome.cause for outcome in outcomes):
-                outcomes.append(_decline(finding, request) or _attempt(session, finding, request))
+        process = session.facts(fresh=True).process
+        stored = memory.Memory((), False, ()) if causes else memory.read()
+        due = stored.causes if process.stage == Stage.FRESH else ()
+        outcomes = [Outcome("", "failed", message) for message in stored.damaged]
+        for finding in _offers(session, causes or due, found=not causes):
+            agreed = finding.id in due and _can_replay(session, finding)
+            outcomes.append((not agreed and _decline(finding, request)) or _attempt(session, finding, request))
         outcomes = [outcome for outcome in outcomes if causes or outcome.status != "nothing"]
         if remember and not dry_run:
             outcomes = _remember(session, bool(causes), outcomes)
@@ -67,20 +67,23 @@ def fix(
         session.changed()
 
 
-def replay(session: Session, dry_run: bool = False) -> list[Outcome]:
-    """Work out the remembered fixes afresh, if TensorFlow is yet to be imported."""
+def replay(session: Session) -> list[Outcome]:
+    """Work out the remembered fixes afresh, and no others."""
     stored = memory.read()
     outcomes = [Outcome("", "failed", message) for message in stored.damaged]
-    if not stored.causes or session.facts().process.stage > Stage.FRESH:
-        return outcomes
-    for finding in _offers(session, [cause for cause in BY_ID if cause in stored.causes]):
+    for finding in _offers(session, stored.causes):
         fix = finding.automatic
-        if fix and is_replayable(fix, session.facts().process):
-            outcomes.append(_attempt(session, finding, _Request(dry_run=dry_run)))
+        if _can_replay(session, finding):
+            outcomes.append(_attempt(session, finding, _Request()))
         elif fix and (fix.when == "restart" or (fix.install and finding.severity != "harmless")):
             why = "needs an install" if fix.install else "comes too late: an earlier import has settled it"
             outcomes.append(Outcome(finding.id, "failed", f"The remembered fix {why}.", fix))
+    session.changed()
     return outcomes
+
+
+def _can_replay(session: Session, finding: Finding) -> bool:
+    return finding.automatic is not None and is_replayable(finding.automatic, session.facts().process)
 
 
 def _offer(report: Report, cause: str) -> Finding:
@@ -90,13 +93,14 @@ def _offer(report: Report, cause: str) -> Finding:
     return next((finding for finding in report.problems if finding.id == cause), unseen)
 
 
-def _offers(session: Session, causes: Sequence[str] | None) -> Iterator[Finding]:
+def _offers(session: Session, causes: Sequence[str], found: bool = False) -> Iterator[Finding]:
     """Each cause once, as it stands after the fixes before it. One with no fix waits: another fault may hide it."""
     given = set()
     while True:
         report = session.report()
-        wanted = [finding.id for finding in report.problems] if causes is None else causes
-        findings = [_offer(report, cause) for cause in wanted if cause not in given]
+        wanted = [*(finding.id for finding in report.problems if found), *causes]
+        # A later release may have remembered a cause that this one does not know.
+        findings = [_offer(report, cause) for cause in wanted if cause in BY_ID and cause not in given]
         if not findings:
             return
         finding = min(findings, key=_urgency)
@@ -155,9 +159,9 @@ def _attempt(session: Session, finding: Finding, request: _Request) -> Outcome:
 
 def _apply(session: Session, cause: str, fix: Fix) -> None:
     """cuBLAS opens the driver as it loads, which would pass for a listing."""
-    had_driver = LOADER.driver in LOADER.loaded()
+    before = loader.LOADER.loaded()
     live.apply(session, cause, fix)
-    session.mapped_driver |= not had_driver and LOADER.driver in LOADER.loaded()
+    session.mapped_driver |= loader.LOADER.driver in loader.LOADER.loaded().keys() - before.keys()
 
 
 def _after_install(session: Session, finding: Finding, fix: Fix, request: _Request) -> str:
@@ -229,6 +233,8 @@ def undo(session: Session, cause: str | None = None) -> list[Outcome]:
             session.fixed = {name: fix for name, fix in session.fixed.items() if fix != applied.fix}
             session.fixed.pop(applied.cause, None)
             outcomes.append(live.take_back(applied))
+    if cause is None:
+        copies.remove()
     outcomes += [Outcome(one, "undone", "No longer remembered.") for one in memory.forget(cause)]
     outcomes += [Outcome("", "manual", message) for message in memory.read().damaged]
     session.changed()

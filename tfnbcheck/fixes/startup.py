@@ -58,7 +58,6 @@ def _replay() -> None:
     from . import plan
 
     outcomes = plan.replay(SESSION)
-    SESSION.changed()
     if fixed := [outcome.fix.title for outcome in outcomes if outcome.status == "fixed" and outcome.fix]:
         print(f"tfnbcheck applied what you asked it to remember: {'; '.join(fixed)}.")
     for outcome in outcomes:
