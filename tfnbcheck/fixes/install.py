@@ -77,6 +77,12 @@ def command(facts: Facts, fix: Fix) -> list[str]:
     raise InstallError(f"This environment has no pip, and uv is not on PATH. Install these: `{' '.join(fix.install)}`")
 
 
+def _environment(facts: Facts) -> dict[str, str]:
+    """ipykernel forces colour on every child, which would put escape codes in the lines that are read and shown."""
+    env = {name: value for name, value in environment(facts.process).items() if "COLOR" not in name}
+    return {**env, "NO_COLOR": "1", "PYTHONUNBUFFERED": "1"}
+
+
 def _failure(output: str) -> InstallError:
     lines = [line for line in output.splitlines() if line.strip()]
     why = "The package index cannot be reached. Check the network or the proxy." if _OFFLINE.search(output) else ""
@@ -110,7 +116,7 @@ def _broken_pins(changes: Mapping[str, str], installed: Mapping[str, Package]) -
 def preview(facts: Facts, fix: Fix) -> str:
     """The exact command, what it would change, and which other packages' pins that breaks."""
     line, conda = command(facts, fix), bool(_conda(facts))
-    trial = Trial([*line, "--dry-run", *["--json"] * conda], environment(facts.process), PREVIEW_LIMIT)
+    trial = Trial([*line, "--dry-run", *["--json"] * conda], _environment(facts), PREVIEW_LIMIT)
     output = trial.output()
     if "no such option: --dry-run" in output:
         return f"`{shlex.join(line)}`\nThis pip is older than 22.2, and cannot tell beforehand what that would change."
@@ -129,7 +135,7 @@ def run(facts: Facts, fix: Fix, progress: Callable[[str], None]) -> list[str]:
     line, before = command(facts, fix), _installed()
     progress(f"$ {shlex.join(line)}")
     tail: deque[str] = deque(maxlen=60)
-    with spawn(line, {**environment(facts.process), "PYTHONUNBUFFERED": "1"}) as installer:
+    with spawn(line, _environment(facts)) as installer:
         try:
             for output in installer.stdout or ():
                 tail.append(output.decode("utf-8", "replace").rstrip())
