@@ -27,7 +27,7 @@ class Cell:
 
     @property
     def displays(self):
-        return [one["data"] for one in self.outputs if one["type"] == "display_data" and one["data"]]
+        return [one["data"] for one in self.outputs if one["type"] == "display_data" and any(one["data"].values())]
 
     @property
     def shown(self):
@@ -85,6 +85,9 @@ class Kernel:
     def run(self, code, timeout=240, **options):
         cell = self.send(code, **options)
         self.wait(lambda: cell.done, timeout)
+        # ipykernel 7 can say idle before it sends the reply, and sleeps through a request that arrives between the two.
+        while self.cells.get(self.client.get_shell_msg(timeout=timeout)["parent_header"]["msg_id"]) is not cell:
+            pass
         return cell
 
     def load(self):

@@ -59,6 +59,7 @@ class Cell:
         key = replace or os.urandom(8).hex()
         if not self.in_terminal:
             options = {"transient": {"display_id": key}, "update": replace is not None}
+            data = data or {"text/plain": ""}  # nbconvert warns of an output that has no type
             self._context.copy().run(self._publish, data, metadata or {}, **options)
         elif data.get("text/plain"):
             print(data["text/plain"])

@@ -18,7 +18,9 @@ TIME_LIMIT = 20.0  # a healthy driver can take ten seconds to wake eight idle ca
 
 def environment(process: Process) -> dict[str, str]:
     """Today's variables, with the loader's as they were when this process started: a child should fare as it does."""
-    env = {name: value for name, value in process.env.items() if not name.startswith("LD_")}
+    # ipykernel forces colours on its children, and what ours print is parsed or shown as plain text.
+    dropped = ("LD_", "FORCE_COLOR", "CLICOLOR")
+    env = {name: value for name, value in process.env.items() if not name.startswith(dropped)}
     return {**env, **{name: value for name, value in process.starting_env.items() if name.startswith("LD_")}}
 
 
