@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Iterator, TextIO
 
-from .cell import real_stderr
+from .cell import forget_unsent, real_stderr
 from .children import Children
 from .hooks import Hooks
 from .reader import Reader, Step
@@ -65,6 +65,7 @@ class Capture:
         if not watcher.in_terminal:
             # ipykernel flushes before it sends a traceback or a display, so native lines land ahead of those.
             self._hooks.before(stream, "flush", flush)
+            self._hooks.in_forked_child(lambda: forget_unsent(stream))
             if _fileno(getattr(stream, "echo", None)) == 2:  # with `quiet = False`, each line would go round for ever
                 self._hooks.replace(stream, "echo", _bypass(echo, stream))
 

@@ -6,6 +6,7 @@ import contextvars
 import gc
 import os
 import sys
+import threading
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any, TextIO
@@ -32,6 +33,14 @@ def release_thread(shell: Any) -> None:
     """ipykernel opens a socket for each thread that sends output, and closes it late or, in older releases, never."""
     with suppress(AttributeError):
         shell.kernel.iopub_thread._local.event_pipe.close(linger=1000)
+
+
+def forget_unsent(stream: Any) -> None:
+    """For a forked child, which would send its copy of the stream's buffer again, or hang on its copy of the lock."""
+    for name in ("_rotate_buffers", "_rotate_buffer"):
+        if hasattr(stream, name):
+            stream._buffer_lock = threading.RLock()
+            getattr(stream, name)()
 
 
 def _colab_identity(shell: Any) -> Any:
