@@ -73,9 +73,9 @@ class Kernel:
         self.manager.shutdown_kernel(now=True)
         self._log.close()
 
-    def send(self, code, cell_id=None, attended=True):
-        content = {"code": code, "silent": False, "allow_stdin": attended, "stop_on_error": False}
-        return self._request("execute_request", content, {"cellId": cell_id} if cell_id else {})
+    def send(self, code, cell_id=None, attended=True, metadata=None, **fields):
+        content = {"code": code, "silent": False, "allow_stdin": attended, "stop_on_error": False, **fields}
+        return self._request("execute_request", content, {"cellId": cell_id} if cell_id else metadata or {})
 
     def _request(self, kind, content, metadata):
         message = self.client.session.msg(kind, content, metadata=metadata)

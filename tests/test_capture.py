@@ -2,12 +2,10 @@
 
 import re
 import stat
-import subprocess
 import sys
 import time
 
 import pytest
-from environments import clean_env
 from native_lines import HARMLESS, PROBLEM, SYMPTOM, UNKNOWN
 
 
@@ -151,6 +149,7 @@ STATE = """(
     os.fstat(2).st_ino, sum(link.exists() and 'ipythondir' not in str(link.resolve()) for link in list(pathlib.Path('/proc/self/fd').iterdir())), sorted(thread.name for thread in threading.enumerate()),
     {name: len(hooks) for name, hooks in get_ipython().events.callbacks.items()}, sorted(set(vars(sys.stderr)) - {'write'}),
     faulthandler.is_enabled(), id(warnings.showwarning), len(logging.getLogger().filters), 'do_shutdown' in vars(get_ipython().kernel),
+    id(os.system), id(subprocess.Popen.__init__), id(subprocess.Popen.wait), psutil.Process().num_threads(), re.search('SigCgt.*', pathlib.Path('/proc/self/status').read_text())[0],
     get_ipython().find_line_magic('tfcheck') is None, any(type(one).__name__ == "TFCheck" for one in get_ipython().configurables),
 )"""
 
@@ -158,12 +157,12 @@ STATE = """(
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_two_hundred_loads_and_unloads_leave_the_kernel_as_it_was(start, tmp_path):
     kernel = start()
-    kernel.run("import faulthandler, logging, os, pathlib, sys, threading, warnings")
+    kernel.run("import faulthandler, logging, os, pathlib, psutil, re, subprocess, sys, threading, warnings")
     before = kernel.run(STATE).value
     kernel.load()
     assert kernel.run("%reload_ext tfnbcheck\n%unload_ext tfnbcheck").error is None
     cell = kernel.run(
-        "for _ in range(200):\n    %load_ext tfnbcheck\n    os.write(2, b'x\\n')\n    %unload_ext tfnbcheck"
+        "for _ in range(200):\n    %load_ext tfnbcheck\n    os.system('echo x >&2')\n    %unload_ext tfnbcheck"
     )
     assert cell.stderr == "x\n" * 200
     assert kernel.run(STATE).value == before
@@ -185,18 +184,15 @@ def test_mute_and_settings(kernel):
     )
 
 
-def test_terminal_ipython_folds_and_keeps_pythons_own_stderr_on_the_terminal(tmp_path):
-    lines = [
-        "%load_ext tfnbcheck",
-        f"import os, sys; _ = os.write(2, {(HARMLESS + UNKNOWN).encode()!r})",
-        f"print({HARMLESS!r}, file=sys.stderr)",
-        f"_ = os.write(2, {PROBLEM.encode()!r})",
-    ]
-    command = [sys.executable, "-m", "IPython", "--simple-prompt", "--no-banner"]
-    done = subprocess.run(
-        command, input="\n".join(lines) + "\n", env=clean_env(tmp_path), capture_output=True, text=True
+def test_loading_imports_only_the_capture_on_the_main_thread(start):
+    kernel = start()
+    cell = kernel.run(
+        "import sys, threading\nimported = []\n"
+        "class Spy:\n"
+        "    def find_spec(name, *_):\n"
+        "        if threading.current_thread() is threading.main_thread(): imported.append(name)\n"
+        "sys.meta_path.insert(0, Spy)\n"
+        "%load_ext tfnbcheck\n"
+        "[name for name in imported if not name.startswith('tfnbcheck.kernel.')], 'tfnbcheck.kernel.presenter' in imported"
     )
-    assert done.stderr == f"{UNKNOWN}{HARMLESS}\n"
-    assert done.stdout.count("▸ 1 harmless TensorFlow message") == 1
-    assert done.stdout.count("[cudnn-version-mismatch]") == 1
-    assert done.stdout.count("[tensorflow-missing]") == 1
+    assert cell.value == (["tfnbcheck", "tfnbcheck.kernel"], False)

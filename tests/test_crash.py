@@ -75,9 +75,13 @@ def test_an_abort_is_explained_once_with_its_cell_last_lines_cause_and_fix(start
 
 
 @pytest.mark.parametrize(
-    ("body", "trace"), [("*(volatile int *)0 = 1", "Segmentation fault"), ("__builtin_trap()", "Illegal instruction")]
+    ("body", "trace", "title"),
+    [
+        ("*(volatile int *)0 = 1", "Segmentation fault", "Native code crashed"),
+        ("__builtin_trap()", "Illegal instruction", "Native code hit an illegal instruction"),
+    ],
 )
-def test_a_native_fault_with_no_message_of_its_own(start, tmp_path, body, trace):
+def test_a_native_fault_with_no_message_of_its_own(start, tmp_path, body, trace, title):
     need_linux()
     empty_library(tmp_path / "libfault.so", source=f"void fault(void) {{ {body}; }}")
     kernel = watching(start())
@@ -85,7 +89,7 @@ def test_a_native_fault_with_no_message_of_its_own(start, tmp_path, body, trace)
     text = notice(kernel)
     assert "crashed in cell 3: import ctypes" in text
     assert trace in text
-    assert "[kernel-crashed]" in text  # this processor has AVX, so that is not to blame
+    assert f"✖ {title}" in text
 
 
 def test_a_kill_is_not_called_a_crash_even_after_a_pool_has_ended_its_workers(start):
@@ -190,6 +194,12 @@ def test_lines_that_tensorflow_survives_are_not_blamed():
         assert (crash.crashed, [finding.id for finding in crash.report.problems]) == (crashed, ["kernel-crashed"])
 
 
+def test_the_cause_in_the_fatal_line_comes_before_one_that_was_survived():
+    fatal = "F0000 00:00:1.5 4 parse_flags_from_env.cc:234] Unknown flag in XLA_FLAGS: --new\n"
+    for survived in (PROBLEM, "ModuleNotFoundError: No module named 'tensorflow'\n"):
+        assert examine(1, "", (survived + fatal).encode(), None).report.problems[0].id == "xla-flag-unknown"
+
+
 def test_a_fatal_line_counts_however_long_the_stack_after_it():
     stack = b"".join(b"    @     0x7f3a%08x  Eigen::Run()\n" % number for number in range(40))
     crash = examine(
@@ -204,8 +214,7 @@ def test_a_bogus_flag_is_blamed_and_the_missing_driver_is_not(start):
     kernel = watching(start(tensorflow("2.22")))
     kernel.die("%env TF_XLA_FLAGS=--bogus\nimport tensorflow as tf\ntf.function(tf.add, jit_compile=True)(1.0, 2.0)")
     text = notice(kernel)
-    print(text)
     assert "crashed in cell 3: %env TF_XLA_FLAGS=--bogus" in text
     assert "Unknown flag in TF_XLA_FLAGS: --bogus" in text
     assert text.count("✖") == 2
-    assert "[xla-flags" in text
+    assert "[xla-flag-unknown]" in text

@@ -226,7 +226,8 @@ class Watcher:
             self._mark(None, "")
         if not cell.attended:  # what comes after the cell's end would be dropped, or land in the prompt
             self._read_messages()
-            self.presenter.update(None, ended=True)
+            with self.presenter.lock:  # also waits for what the other thread is in the middle of showing
+                self.presenter.update(None, ended=True)
         elif self._presenter or self._messages or self.log.size:
             self._read_messages()
             self.presenter.update(PATIENCE, ended=True)
