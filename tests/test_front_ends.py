@@ -107,10 +107,10 @@ def test_ipywidgets_7_a_late_card_lands_in_its_cell_and_its_button_works(start, 
     kernel.wait(lambda: any(WIDGET in data for data in first.displays))
     assert "will not use your Stand-in GPU" in first.shown
     assert second.outputs == []
-    assert kernel.run("%tfcheck").error is None
-    kernel.wait(lambda: "8.0 GiB" in kernel.widget_text)
     kernel.click("Fix now")
     kernel.wait(lambda: "Fixed" in first.shown)
+    assert kernel.run("%tfcheck").error is None
+    kernel.wait(lambda: "8.0 GiB" in kernel.widget_text)
     assert kernel.run("import tensorflow as tf; len(tf.config.list_physical_devices('GPU'))").value == 1
 
 
