@@ -145,7 +145,9 @@ class Kernel:
         return next((key for key, state in reversed(self.widgets.items()) if state.get("description") == label), None)
 
     def click(self, label):
-        self.wait(lambda: self.find(label))
+        """Once it is in a box: before that no user could click it, and it may have no handler yet."""
+        boxes = self.widgets.values()
+        self.wait(lambda: any(f"IPY_MODEL_{self.find(label)}" in box.get("children", ()) for box in boxes))
         self.comm(self.find(label), {"method": "custom", "content": {"event": "click"}})
 
     def set(self, comm_id, **state):

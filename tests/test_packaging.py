@@ -12,7 +12,8 @@ from overlays import toolkit
 
 pytestmark = pytest.mark.matrix
 OLDEST, NEWEST = "3.8", "3.14"
-TENSORFLOW = {OLDEST: ("2.4", RELEASES["2.4"][1]), NEWEST: ("2.22", ["tensorflow==2.22.1"])}
+# TensorFlow 2.22.1 accepts NumPy 2.6, and then fails to import.
+TENSORFLOW = {OLDEST: ("2.4", RELEASES["2.4"][1]), NEWEST: ("2.22", ["tensorflow==2.22.1", "numpy<2.5"])}
 
 
 @pytest.fixture(scope="module")
