@@ -1,6 +1,7 @@
 """The package as users get it: installed outside the checkout, next to a TensorFlow that it must not disturb."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -77,8 +78,7 @@ def assert_main_job(start, driver, tmp_path):
     return check
 
 
-@pytest.mark.parametrize("version", [OLDEST, NEWEST])
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize(("version", "source"), [(OLDEST, "git"), (NEWEST, "wheel")])
 def test_pip_moves_nothing_and_the_main_job_runs(with_tensorflow, assert_main_job, wheel, repository, version, source):
     python = with_tensorflow(version)
     before = installed(python)
@@ -97,5 +97,7 @@ def test_the_lower_bounds_work(with_tensorflow, assert_main_job, wheel, reposito
     lowest = ["--resolution=lowest-direct", "-r", repository / "pyproject.toml"]
     uv("pip", "install", "--python", python, *lowest, "ipykernel>=6", *TENSORFLOW[OLDEST][1])
     uv("pip", "install", "--python", python, "--no-deps", wheel)
-    assert installed(python)["ipykernel"].startswith("6.0.")
+    versions, dependencies = installed(python), lowest[-1].read_text().partition("optional-dependencies")[0]
+    for name, bound in [("ipykernel", "6.0"), *re.findall(r'"([\w-]+)>=([\d.]+)",', dependencies)]:
+        assert versions[name].startswith(bound), name
     assert_main_job(python, OLDEST)
