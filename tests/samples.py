@@ -44,6 +44,7 @@ CAUSES = [
     ("wrong-architecture", "broken", [PYWRAP, "ImportError: DLL load failed while importing _pywrap_tfe: %1 is not a valid Win32 application."]),
     ("cpu-no-avx", "broken", ["Illegal instruction (core dumped)"]),
     ("cpu-no-avx", "broken", [PYWRAP, "ImportError: DLL load failed with error code -1073741795", "Failed to load the native TensorFlow runtime."]),
+    ("cpu-no-avx", "broken", ["非法指令 (核心已转储)"]),
     ("system-library-too-old", "broken", ["ImportError: /lib/libstdc++.so.6: version `GLIBCXX_3.4.30' not found (required by libtensorflow_cc.so.2)"]),
     ("native-dll-load-failed", "broken", [PYWRAP, "ImportError: DLL load failed: Das angegebene Modul wurde nicht gefunden."]),
     ("numpy-incompatible", "broken", ["AttributeError: _ARRAY_API not found", "ImportError: numpy.core.umath failed to import"]),
@@ -124,6 +125,7 @@ HARMLESS = {
     "saved-model": absl("W", "tf_tfl_flatbuffer_helpers.cc:364", "Ignored output_format."),
     "cloud-credentials": absl("W", "google_auth_provider.cc:184", "All attempts to get a Google authentication bearer token failed, returning an empty token. NOT_FOUND: no file"),
     "server-started": dated("I", "grpc_server_lib.cc:449", "Started server with target: grpc://localhost:2222"),
+    "shutdown": "Exception ignored in: <function AtomicFunction.__del__ at 0x7f00>\nTraceback (most recent call last):\nTypeError: 'NoneType' object is not subscriptable",
     "python-notice": "WARNING:tensorflow:AutoGraph could not transform <function f> and will run it as-is.\nCause: module 'gast' has no attribute 'Index'",
 }  # fmt: skip
 

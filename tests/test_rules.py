@@ -36,7 +36,7 @@ FORMS = {
     "mpi": each("[1,3]<stderr>:{}".format),
     "vs code": each("04:05:06.070 [warn] StdErr from Kernel Process {}".format),
     "colab table": lambda text: "\n".join(f"Feb 3, 2030, 4:05:06 AM\tWARNING\t{line}" for line in reversed(text.split("\n"))),
-    "colab json": each(lambda line: json.dumps({"pid": 7, "type": "jupyter", "level": 40, "msg": line, "v": 0})),
+    "colab json": each(lambda line: json.dumps({"pid": 7, "type": "jupyter", "level": 40, "msg": line}, ensure_ascii=False)),
     "typography": lambda text: re.sub("'(.*?)'", r"‘\1’", text).replace("--", "—").replace("-", "‑").replace(" ", "\xa0"),
     "html entities": lambda text: text.replace("&", "&amp;").replace("'", "&#39;").replace('"', "&quot;").replace(">", "&gt;"),
 }  # fmt: skip
@@ -61,7 +61,7 @@ def test_harmless_lines_are_ok_and_unknown_errors_are_not(form):
 @pytest.mark.parametrize("kind", HARMLESS)
 def test_each_harmless_record_is_named_and_folds_whole(kind):
     assert [finding.id for finding in tfnbcheck.explain(HARMLESS[kind]).findings] == [kind]
-    if kind != "python-notice":
+    if kind not in ("shutdown", "python-notice"):
         assert Sieve(Tally()).feed(HARMLESS[kind].encode() + b"\nmine\n") == b"mine\n"
 
 
@@ -166,3 +166,8 @@ def test_the_page_of_causes_is_up_to_date():
     from docs.causes import page
 
     assert (ROOT / "docs" / "causes.md").read_text(encoding="utf-8") == page(), "run: python docs/causes.py"
+
+
+def test_another_programs_lines_are_not_folded_for_starting_like_tensorflows():
+    lines = b"hostname: db7\nTotal memory: 9 GB\nDMA: on\n"
+    assert Sieve(Tally()).feed(lines) == lines

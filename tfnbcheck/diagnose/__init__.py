@@ -14,8 +14,6 @@ from .scan import scan
 from .tally import Seen, Tally
 
 _RANK = {"broken": 0, "degraded": 1, "harmless": 2}
-_NAME_NODES = {"end-of-sequence", "placeholder-debug", "dataset-notice"}
-_FAILED = re.compile(r"\[Op:|Error|\.cc:")
 
 
 def explain(blocks: Iterable[Block]) -> Report:
@@ -43,9 +41,8 @@ def diagnose(tally: Tally, facts: Facts | None) -> Report:
         for kind in HARMLESS
         if (seen := tally.harmless.get(kind.id))
     ]
-    unexplained = _evidence(tally.errors)
-    if _NAME_NODES & tally.harmless.keys():  # in a log that has the newest line first, their `[[node]]` stands apart
-        unexplained = tuple(text for text in unexplained if "[[" not in text or _FAILED.search(text))
+    excuses = [kind.excuses for kind in HARMLESS if kind.excuses and kind.id in tally.harmless]
+    unexplained = tuple(text for text in _evidence(tally.errors) if not any(re.match(one, text) for one in excuses))
     worst = findings[0].severity if findings else "harmless"
     verdict: Verdict = worst if worst != "harmless" else "unexplained" if unexplained else "ok"
     return Report(verdict, _gpu_usable(findings, facts), tuple(findings), unexplained, facts)

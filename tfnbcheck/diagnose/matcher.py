@@ -96,7 +96,7 @@ def _ends_word(message: str, phrase: str) -> bool:
     if phrase[-1] != "$":
         return True
     tail = r"\W{1,8}".join(map(re.escape, phrase.strip("^$").split()[-2:]))
-    return bool(re.search(rf"{tail}(?!\.?\w)", message, re.I))
+    return bool(re.search(rf"{tail}(?![.-]?\w)", message, re.I))
 
 
 def match(message: str) -> tuple[list[Sign], tuple[bytes, ...]]:
@@ -121,7 +121,7 @@ def has_own_line(text: str) -> bool:
     """Whether the text holds, after any prefix, a harmless message that is printed without a header."""
     index, data = _index()[0], squash(text)
     signs = (sign for word in index.keys() & words(text.encode("utf-8", "replace")) for _, sign in index[word])
-    return any(sign.role == "harmless" and sign.phrase[0] == "^" and _holds(data, sign.phrase[1:]) for sign in signs)
+    return any(sign.phrase[0] == ">" and _holds(data, sign.phrase) for sign in signs)
 
 
 def span(lines: list[str], sign: Sign) -> slice:

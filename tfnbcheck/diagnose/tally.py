@@ -99,7 +99,8 @@ class Tally:
         signs, pieces = matcher.match(text[line.body :] + f"\n{text[: line.body]}" * (line.kind == "X"))
         vetoed = {sign.owner for sign in signs if sign.role == "unless"}
         signs = [sign for sign in signs if sign.owner not in vetoed]
-        harmless = [sign for sign in signs if sign.role == "harmless"]
+        # Any program can start a line with "hostname:"; only after a header is it TensorFlow's.
+        harmless = [sign for sign in signs if sign.role == "harmless" and (line.body or sign.phrase[0] != "^")]
         problems = [sign for sign in signs if sign.role in _PROBLEMS]
         problems = problems or [sign for sign in signs if sign.role == "symptoms"]
 

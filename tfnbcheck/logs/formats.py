@@ -28,12 +28,12 @@ _SIGNALS = (
 )
 # Each branch starts with a letter, which lets the search skip ahead.
 _FATAL = re.compile(
-    "|".join(rf'{signal}(?: ?\(core dumped\)|: \d{{1,2}})?\s{{0,9}}(?:$|")' for signal in _SIGNALS)
+    "|".join(rf'{signal}(?: ?\((?:core dumped|核心已转储)\)|: \d{{1,2}})?\s{{0,9}}(?:$|")' for signal in _SIGNALS)
     + "|Fatal Python error|Windows fatal exception|terminate called"
 )
 _ERROR = re.compile(
     r"E(?<=\wE)(?:rror|xception)(?: ?[:：]| \(see above| {2,80}Traceback)|Traceback \(most recent call last"
-    r"|\[Op:|Graph execution error|root error\(s\) found"
+    r"|\[Op:|Graph execution error|root error\(s\) found|: [Ee]rror[: ][ #*A-Z]|LLVM ERROR"
 )
 _LEVEL = re.compile(r"\W{0,12}(?:ERROR|FATAL|CRITICAL|[Ee]rror|[Ff]atal)(?: error)? ?[:\]]")
 _PYTHON = re.compile(r"WARNING:(?:tensorflow|absl|root):|INFO:(?:tensorflow|absl|root):|W(?<=\wW)arning: ")
@@ -42,13 +42,14 @@ MORE = re.compile(
     rb"\s{1,16}\[\[[{A-Za-z]|=== Source Location Trace|(?:external|tensorflow|third_party|xla|\./)\S{1,200}:\d{1,6}\s?$"
 )
 _ESCAPES = re.compile(r"(?:\x1b|\\u001b|\\x1b|\\033|␛)\[[0-9;?]{0,32}[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
+_CHINESE = {"段错误": "Segmentation fault", "非法指令": "Illegal instruction", "已杀死": "Killed"}
 # A line that `parse` does not call plain has one of these words, in any case, or one of these marks. So has one that
 # `clean` would change.
 WORDS = frozenset(
-    b"i w e f cc h killed aborted abort segmentation illegal fatal critical terminate traceback op tensorflow absl root"
-    .split()
-)  # fmt: skip
-MARKS = (b"rror", b"xception", b"arning", b"\x1b", b"1b[", b"33[", "␛".encode())
+    b"i w e f cc h op killed aborted abort segmentation illegal fatal error critical terminate traceback "
+    b"tensorflow absl root".split()
+)
+MARKS = (b"rror", b"xception", b"arning", b"\x1b", b"1b[", b"33[", *map(str.encode, ["␛", *_CHINESE]))
 # Numbers, decimal or hexadecimal, are what differs between two prints of one message.
 _NUMBERS = b"0123456789abcdef"
 
@@ -95,6 +96,8 @@ def clean(data: bytes) -> str:
     text = data.decode("utf-8", "replace")
     if not text.replace("\n", "").isprintable() or "[" in text:
         text = _ESCAPES.sub("", text).replace("\xa0", " ")
+    for foreign, english in () if text.isascii() else _CHINESE.items():  # the shell's; phrases hold only ASCII
+        text = text.replace(foreign, english)
     return html.unescape(text) if "&" in text and ";" in text else text
 
 

@@ -56,6 +56,7 @@ RULES = (
             CUDNN_STATUS_ARCH_MISMATCH
             CUBLAS_STATUS_ARCH_MISMATCH
             {StreamExecutor cuda device ... is of insufficient compute capability|cudaErrorNoKernelImageForDevice}
+            PTX version ... does not support target sm
         """,
         degraded="""
             TensorFlow was not built with CUDA kernel binaries compatible with compute capability

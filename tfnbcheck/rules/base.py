@@ -2,7 +2,7 @@
 
 Phrases are written as TensorFlow prints them, one a line. Case, spaces, quotes, underscores and line breaks do not
 count. `...` stands for any text, `{a|b}` for either, `^` for the start of the message, `$` for the end of a
-name, and `*` marks a cut word.
+name, and `*` marks a cut word. A harmless phrase that starts with `>` is a line of its own, printed with no header.
 """
 
 from __future__ import annotations
@@ -64,6 +64,7 @@ class Harmless(NamedTuple):
     why: str
     phrases: str
     more: str = ""  # a regular expression for the further lines of such a record
+    excuses: str = ""  # one for those of its lines that look like errors when a log has them apart from it
 
 
 def before(facts: Facts, deadline: Stage) -> When:

@@ -40,6 +40,11 @@ RULES = (
             {Kernel Restarting|Canceled future for execute_request}
             WARNING:root:kernel ... restarted
             {Python has stopped working|Python quit unexpectedly|0xC0000409|0xC0000005|SIGSEGV|SIGABRT}
+            {double free or corruption|corrupted double-linked list|stack smashing detected}
+            {free()|munmap_chunk()|realloc()}: invalid {pointer|next size|size}
+            malloc(): {memory corruption|corrupted|invalid size|unaligned}
+            {exit code|ExitCode:|exited with code} {-1073741571|3221225725|-1073740940|3221226356}
+            {Erreur de segmentation|Speicherzugriffsfehler|Speicherabzug geschrieben}
         """,
         unless="^{Aborted: ... retry|AbortedError|Aborted!|Aborted by}",
         refine=_how,

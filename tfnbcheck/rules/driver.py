@@ -180,6 +180,8 @@ RULES = (
             /proc/driver/nvidia/version does not exist
             ensure that you have a CUDA-capable GPU with the correct driver installed
             nvcuda.dll not found
+            nvidia-container-cli ... {driver not loaded|libnvidia-ml.so.1|driver error}
+            could not select device driver ... capabilities: [[gpu]]
         """,
         unless="Could not load library libcudnn",
         explains=("no-device", "driver-init-failed", "cuda-library-missing", "native-dll-load-failed"),

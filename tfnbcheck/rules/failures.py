@@ -22,5 +22,7 @@ FAILURES = """
     {No OpKernel was registered|Cannot assign a device|No gradients provided|Failed to convert a NumPy array}
     {Shapes ... are incompatible|Dimensions must be equal|Matrix size-incompatible|must be broadcastable}
     You must feed a value for placeholder
+    {Error response from daemon|core dumped}
+    Process finished with exit code {1|2|3|-}
     returned non-zero exit status
 """

@@ -4,6 +4,7 @@ from .base import Harmless
 
 # The lines of a protocol buffer in text form.
 _PROTO = r"\s*(?:[a-z_]+(?: \{|: \S.*)|\})\s*$"
+_NODE = r"(?s)(?!.*(?:\[Op:|Error|\.cc:)).*\[\["  # a line that only names the node
 
 HARMLESS = (
     Harmless(
@@ -30,7 +31,7 @@ HARMLESS = (
         NUMA node read from SysFS had negative value
         could not open file to read NUMA node
         Could not identify NUMA node
-        ^Your kernel may {have been built without|not have been built with} NUMA support
+        >Your kernel may {have been built without|not have been built with} NUMA support
         {ARM64|ARM|OS X|ARMV7} does not support NUMA
         """,
     ),
@@ -60,7 +61,7 @@ HARMLESS = (
         "A build for every machine cannot assume your CPU's newest instructions; the busiest kernels use them anyway.",
         """
         This TensorFlow binary is optimized
-        ^To enable {the following instructions|them in other operations|them in non-MKL-DNN operations}
+        >To enable {the following instructions|them in other operations|them in non-MKL-DNN operations}
         Your CPU supports instructions that this TensorFlow binary was not compiled to use
         The TensorFlow library wasn't compiled to use
         """,
@@ -70,9 +71,8 @@ HARMLESS = (
         "Logging before absl is initialised",
         "The logging library says where its messages go.",
         """
-        ^WARNING: All log messages before absl::InitializeLog
-        ^WARNING: Logging before {InitGoogle|InitGoogleLogging|flag parsing}
-        All log messages before absl::InitializeLog
+        >WARNING: All log messages before absl::InitializeLog
+        >WARNING: Logging before {InitGoogle|InitGoogleLogging|flag parsing}
         """,
     ),
     Harmless(
@@ -89,8 +89,7 @@ HARMLESS = (
         "TensorFlow describes the hardware that it found.",
         """
         Found device ... with properties
-        ^{pciBusID|coreClock:|totalMemory:|Total memory:|Free memory:|major: ... memoryClockRate}
-        ^name: ... major: ... memoryClockRate
+        >{pciBusID|coreClock: ... coreCount:|totalMemory: ... freeMemory:|major: ... memoryClockRate}
         Adding visible gpu devices
         Device interconnect StreamExecutor with strength
         {Device peer to peer matrix|^DMA:|CPU Frequency:|Failed to get CPU frequency|Failed to find bogomips}
@@ -106,7 +105,7 @@ HARMLESS = (
         {Skipping GPU Fabric info retrieval|Ignore this message unless multi-node NVLink is used}
         {No NVML device handle. Skipping nvlink detection|GPU interconnect information not available}
         """,
-        more=r"name: .*$|major: \d|.{0,99}gpu_device\.cc:\d+\] [\d\s:NY]*$",
+        more=r"(?:name|Total memory|Free memory): |.{0,99}gpu_device\.cc:\d+\] [\d\s:NY]*$",
     ),
     Harmless(
         "library-loaded",
@@ -147,8 +146,8 @@ HARMLESS = (
         Omitted potentially buggy algorithm
         {Trying algorithm ... is taking a while|The operation took}
         Constant folding an instruction is taking
-        ^This isn't necessarily a bug; constant-folding is inherently a trade-off
-        ^If you'd like to file a bug, run with envvar XLA_FLAGS
+        >This isn't necessarily a bug; constant-folding is inherently a trade-off
+        >If you'd like to file a bug, run with envvar XLA_FLAGS
         All configs were filtered out because none of them sufficiently match the hints
         {TfrtCpuClient|PjRtCpuClient} {created|destroyed}
         Using BFC allocator
@@ -197,6 +196,7 @@ HARMLESS = (
         {OUT_OF_RANGE|Out of range}: End of sequence
         Local rendezvous {recv|send} item cancelled
         """,
+        excuses=_NODE,
     ),
     Harmless(
         "placeholder-debug",
@@ -206,6 +206,7 @@ HARMLESS = (
         (DEBUG INFO) Executor start aborting ... You must feed a value for placeholder
         (DEBUG INFO) Executor start aborting ... CANCELLED
         """,
+        excuses=_NODE,
     ),
     Harmless(
         "delay-kernel",
@@ -228,8 +229,7 @@ HARMLESS = (
         "'+ptx85' is not a recognized feature",
         "LLVM is older than ptxas and falls back to a PTX version that both know.",
         """
-        ^+ptx ... is not a recognized feature for this target
-        is not a recognized feature for this target (ignoring feature)
+        >is not a recognized feature for this target
         """,
     ),
     Harmless(
@@ -248,7 +248,7 @@ HARMLESS = (
         The graph couldn't be sorted in topological order
         Failed to run optimizer ArithmeticOptimizer
         {Number of eligible GPUs (core count|Starting new session|Optimization results for grappler item}
-        ^{function_optimizer|constant_folding}: {Graph size after|function_optimizer did nothing}
+        {function_optimizer|constant_folding}: {Graph size after|function_optimizer did nothing}
         Converted ... nodes to float ... precision
         No whitelist ops found, nothing to do
         {PluggableGraphOptimizer|implementation_selector|auto_mixed_precision|pin_to_host_optimizer} failed:
@@ -285,7 +285,9 @@ HARMLESS = (
         Skipping cancelled {enqueue|dequeue} attempt with queue not closed
         TFRecordDataset `buffer_size` is unspecified
         The default buffer size is ... which is overridden by the user specified
+        Cannot {merge options|compute input sources} for dataset of type
         """,
+        excuses=_NODE,
     ),
     Harmless(
         "newer-attribute",
@@ -305,7 +307,7 @@ HARMLESS = (
         "The decoder skipped a bad colour profile or stray bytes, and decoded the picture.",
         """
         PNG warning: iCCP
-        ^Corrupt JPEG data: ... extraneous bytes before marker
+        >Corrupt JPEG data: ... extraneous bytes before marker
         """,
     ),
     Harmless(
@@ -313,7 +315,7 @@ HARMLESS = (
         "Metal plug-in started",
         'tensorflow-metal found the Mac\'s GPU; "0 MB memory" only means that the memory is shared.',
         """
-        ^{Metal device set to|systemMemory:|maxCacheSize:|Init Plugin|Init Graph Optimizer|Init Kernel}
+        >{Metal device set to|systemMemory: ... GB|maxCacheSize: ... GB}
         Plugin optimizer for device_type GPU is enabled
         """,
     ),
@@ -332,11 +334,12 @@ HARMLESS = (
         Profiler found ... GPUs
         {GpuTracer has collected|CUPTI activity buffer flushed|Collecting XSpace to repository}
         Dumped {gzipped tool data|tool data} for
-        ^Dumped tool data for
+        >Dumped tool data for
         Creating directory: ... profile*
         Fail to use per-thread activity buffer
         Can't import tensorflow.python.profiler.trace
         expected and harmless if another subscriber already set it
+        ^Invalid GPU compute capability
         """,
         more=r"\s*$",
     ),
@@ -349,11 +352,12 @@ HARMLESS = (
         {Restoring SavedModel bundle|Running initialization op on SavedModel bundle}
         SavedModel load for tags ... Status: success
         Ignored {output_format|drop_control_dependency|change_concat_input_ranges}
-        ^fully_quantize:
+        >fully_quantize:
         Estimated count of arithmetic ops
         Sets are not currently considered sequences
-        ^INFO: {Created TensorFlow Lite|Initialized TensorFlow Lite runtime}
+        >INFO: {Created TensorFlow Lite|Initialized TensorFlow Lite runtime}
         Fingerprint not found. Saved model loading will continue
+        Following operations are not supported by GPU delegate
         """,
     ),
     Harmless(
@@ -370,6 +374,13 @@ HARMLESS = (
         Initialize GrpcChannelCache for job
         Started server with target: grpc
         """,
+    ),
+    Harmless(
+        "shutdown",
+        "An object was freed after TensorFlow had gone",
+        "As Python exits it frees things in any order, and ignores the error; the program had finished its work.",
+        ">Exception ignored in: ... {Session|Buckets|Scoped*|AtomicFunction|Deleter|Pool} ... __del__",
+        excuses=r"(?s).*(?:Traceback \(most|NoneType. object)",
     ),
     Harmless(
         "python-notice",

@@ -34,6 +34,8 @@ def _grow(facts: Facts) -> Iterator[Fix]:
 
 def _on_host(seen: Sighting, facts: Facts | None) -> Note | None:
     """The 10% warning is printed for any large tensor; in a live kernel that is not worth a card."""
+    if facts and "MemoryError" in seen.text and "cc:" not in seen.text:
+        return Note("harmless")  # NumPy's own error says it all
     return Note(quiet=True) if facts and seen.severity == "degraded" and "10%" in seen.text else None
 
 
@@ -53,6 +55,8 @@ RULES = (
             {std::bad_alloc|Out of memory: Killed process|OOMKilled|oom-kill}
             Your session crashed after using all available RAM
             Your notebook tried to allocate more memory than is available
+            The paging file is too small for this operation to complete
+            {exceeded memory limit|Exceeded job memory limit|Cannot allocate memory}
         """,
         degraded="""
             Allocation of ... exceeds 10% of {free |}system memory
@@ -60,7 +64,10 @@ RULES = (
             failed to alloc ... bytes on host
             Failed to allocate ... {of pinned host memory|of host memory pinned}
         """,
-        explains=("kernel-crashed",),
+        symptoms="""
+            MemoryError: Unable to allocate
+        """,
+        explains=("kernel-crashed", "native-dll-load-failed"),
         refine=_on_host,
     ),
     Rule(
@@ -113,6 +120,7 @@ RULES = (
             EigenAllocator for GPU ran out of memory
             If you want to see a list of allocated tensors when OOM happens
             Underlying backend ran out of memory
+            CUDNN failed to allocate the scratch space
         """,
         degraded="""
             ran out of memory trying to allocate
@@ -124,8 +132,9 @@ RULES = (
         symptoms="""
             {CUDA_ERROR_OUT_OF_MEMORY|ResourceExhaustedError}
             {Total Chunks: ... Chunks in use|InUse at ... of size|Sum Total of in-use chunks|Chunks of size}
+            No algorithm worked
         """,
-        unless=f"{_HOST}\n{{torch|Too many open files|No space left on device}}",
+        unless=f"{_HOST}\n{{torch|Too many open files|No space left on device|.tempstate}}",
         more=r"Current allocation summary|(?:Limit|InUse|MaxInUse|NumAllocs|MaxAllocSize|\w*Reserved|LargestFreeBlock):"
         r"|.{0,200}bfc_allocator\.cc:\d+\] (?!Allocator|Garbage)",
     ),

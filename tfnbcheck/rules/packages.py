@@ -236,6 +236,8 @@ RULES = (
             Runtime version cannot be older than the linked gencode version
             {RepeatedCompositeFieldContainer|RepeatedCompositeContainer} object has no attribute {append|_values}
             module object has no attribute Default
+            Descriptors should not be created directly
+            TypeError: bases must be types
         """,
         explains=("native-dll-load-failed",),
         forecast=lambda facts: _misfit(facts, "protobuf", "protobuf"),
@@ -272,6 +274,13 @@ RULES = (
             Please install the backwards-compatible tf-keras package
             module {keras|tensorflow.keras|keras._tf_keras.keras}.{backend|utils|layers} ... has no attribute
             tensorflow* ... requires keras ... but you have keras
+            Argument(s) not recognized: ... lr
+            is deprecated in the new Keras optimizer
+            module tensorflow.python.keras ... has no attribute
+            has no attribute _TENSOR_LIKE_TYPES
+            No module named keras.{preprocessing.text|layers.|wrappers|utils.|optimizers.|backend.}
+            The {filepath provided|filename} must end in {.keras|.weights.h5}
+            TensorFlowTrainer.fit() got an unexpected keyword argument {workers|use_multiprocessing}
         """,
         forecast=_keras,
         remedy=_mend_keras,
@@ -306,6 +315,9 @@ RULES = (
             platform is already registered with name: METAL
             NotFoundError: libtensorflow_framework.so ... cannot open shared object file
             Library not loaded: @rpath/libtensorflow_framework
+            HorovodVersionMismatchError
+            This version of TensorFlow {Probability|Hub} requires TensorFlow version
+            NotImplementedError: unable to open file: libtensorflow_io
         """,
         degraded="""
             unable to load libtensorflow_io_plugins

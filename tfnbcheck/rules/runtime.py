@@ -32,6 +32,7 @@ RULES = (
             {unspecified launch failure|the launch timed out and was terminated|uncorrectable ECC error}
             {GPU has fallen off the bus|GPU is lost}
             {CUDA_ERROR_ASSERT|cudaErrorIllegalAddress|cudaErrorLaunchFailure|misaligned address}
+            command buffer exited with error status
         """,
         symptoms="""
             {Unexpected Event status|Error polling for event status|GPU sync failed}
@@ -68,6 +69,6 @@ RULES = (
             libnccl.so ... cannot open shared object file
             {NcclAllReduce|NcclManager} ... {unhandled|internal error|invalid argument}
         """,
-        unless="{torch|ProcessGroupNCCL}",
+        unless="{torch|ProcessGroupNCCL|NCCL WARN Failed to open libibverbs}",
     ),
 )

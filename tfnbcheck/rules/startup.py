@@ -82,7 +82,8 @@ RULES = (
         blocks=True,
         broken="""
             No module named {tensorflow|tensorflow_gpu}$
-            {No matching distribution found for|Could not find a version that satisfies the requirement} tensorflow
+            {No matching distribution found for|Could not find a version that satisfies the requirement} tensorflow$
+            At least one of TensorFlow 2.0 or PyTorch should be installed
             {requires the TensorFlow library but it was not found|Python module tensorflow was not found}
         """,
         forecast=_absent,
@@ -109,6 +110,8 @@ RULES = (
             rosetta error
             {_pywrap*|libtensorflow*} ... {cannot execute binary file|Exec format error}
             [WinError 193] ... tensorflow*
+            Error relocating ... tensorflow* ... symbol not found
+            Error loading shared library ld-linux ... tensorflow*
         """,
         unless="{libcud*|libcub*|libcus*|libcuf*} ... invalid ELF header",
         explains=("native-dll-load-failed", "op-library-missing", "plugin-abi-mismatch", "cpu-no-avx"),
@@ -147,6 +150,7 @@ RULES = (
             Symbol not found ... which was built for {Mac OS X|macOS}
             Symbol not found ... Expected in: {/usr/lib/libSystem|/usr/lib/libc++}
             built for macOS ... which is newer than running OS
+            tensorflow* ... Symbol not found ... Expected in: /System/Library
         """,
         explains=("op-library-missing", "plugin-abi-mismatch", "native-dll-load-failed"),
     ),
@@ -168,6 +172,7 @@ RULES = (
             The procedure entry point ... _pywrap_tensorflow
         """,
         symptoms="Failed to load the native TensorFlow runtime",
+        unless="The paging file is too small",
         clues="DLL load failed\npywrap_tensorflow",
         forecast=_no_runtime,
         refine=_tensorflows_dll,
