@@ -92,7 +92,7 @@ class Question:
             return self._answer or ([], "")
         lines = [line for line in self._trial.output().splitlines() if line.strip()]
         steps = [step for step in map(parse_step, lines) if step]
-        if steps and "loading" in steps[-1]:
+        if steps and "loading" in steps[-1] and "crashed" in self._trial.failure:  # a slow disk is no fault of the file
             last_words = f": {lines[-1]}" if not parse_step(lines[-1]) else ""
             steps.append({"path": steps[-1]["loading"], "error": f"loading it {self._trial.failure}{last_words}"})
         if len(self._answers) > 64:

@@ -286,6 +286,7 @@ HARMLESS = (
         TFRecordDataset `buffer_size` is unspecified
         The default buffer size is ... which is overridden by the user specified
         Cannot {merge options|compute input sources} for dataset of type
+        Cancelled: {Enqueue|Dequeue} operation was cancelled
         """,
         excuses=_NODE,
     ),

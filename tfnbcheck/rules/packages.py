@@ -255,14 +255,13 @@ RULES = (
             No module named {tf_keras|keras.src|keras.api|keras.engine|keras.__internal__|keras.saving|keras.legacy}
             No module named tensorflow.keras{$|.engine|.layers.experimental|.wrappers}
             Keras cannot be imported. Check that it is installed
-            Keras requires TensorFlow ... or higher
             Cannot register 2 metrics with the same name: /tensorflow/api/keras
             Another metric with the same name already exists
             module tensorflow ... __internal__ has no attribute
             module {keras|tensorflow.keras} ... has no attribute {__internal__|__version__}
             module tensorflow.compat.v2 has no attribute __internal__
             module tensorflow.python. ... has no attribute {DistributedDatasetInterface|_TensorLike|enabled}
-            cannot import name {dtensor|type_spec_registry} from tensorflow
+            cannot import name {dtensor|type_spec_registry|get_config} from tensorflow
             cannot import name ... from {keras|tensorflow.python.keras|tensorflow.keras}
             is not {supported in|available with|available in} Keras 3
             Keras 3 only supports V3 .keras files
@@ -282,6 +281,7 @@ RULES = (
             The {filepath provided|filename} must end in {.keras|.weights.h5}
             TensorFlowTrainer.fit() got an unexpected keyword argument {workers|use_multiprocessing}
         """,
+        symptoms="Keras requires TensorFlow ... or higher",  # old Keras says so whenever the import fails
         forecast=_keras,
         remedy=_mend_keras,
     ),
