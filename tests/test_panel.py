@@ -1,0 +1,197 @@
+"""Cards, verdict lines, the panel and the kernel's end of the lab extension, in real kernels."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import psutil
+import pytest
+from environments import clean_env, site_packages, tensorflow, uv
+from kernels import WIDGET
+
+OOM = "raise RuntimeError('OOM when allocating tensor with shape[9,9] and type float on GPU:0 by allocator GPU_0_bfc')"
+NO_HANDLE = r"import os; os.write(2, b'E0000 00:00:1.5 7 cuda_dnn.cc:1] Could not create cudnn handle: CUDNN_STATUS_INTERNAL_ERROR\n')"
+
+
+@pytest.fixture
+def gpu(start, driver):
+    """Starts a kernel in which TensorFlow 2.21 would miss a library."""
+    return lambda **variables: start(tensorflow("2.21"), LD_LIBRARY_PATH=driver, **variables)
+
+
+def monitors(kernel):
+    found = []
+    for child in psutil.Process(kernel.manager.provisioner.pid).children():
+        try:
+            found += [child] * ('"interval"' in " ".join(child.cmdline()))
+        except psutil.NoSuchProcess:
+            continue
+    return found
+
+
+def view(kernel, cell, count):
+    """Tell the kernel how many views of this cell's panel there are, as a front end does."""
+    kernel.set(next(data[WIDGET]["model_id"] for data in cell.displays if WIDGET in data), _view_count=count)
+
+
+def turn_to(kernel, title):
+    key, state = next(item for item in kernel.widgets.items() if title in item[1].get("_options_labels", ()))
+    kernel.set(key, index=state["_options_labels"].index(title))
+
+
+def test_no_line_goes_on_promising_a_gpu_that_is_lost(gpu):
+    kernel = gpu()
+    first = kernel.load()
+    kernel.click("Fix now")
+    assert "will use your Stand-in GPU" in first.shown
+    second = kernel.run("%env CUDA_VISIBLE_DEVICES=7")
+    kernel.wait(lambda: "[gpu-hidden]" in second.shown and "will use" not in first.shown)
+    assert "Fixed: Load libcusolver" in first.shown
+    kernel.run("%env CUDA_VISIBLE_DEVICES=0")
+    kernel.wait(lambda: "will use your Stand-in GPU" in second.shown)
+    kernel.run("%env CUDA_VISIBLE_DEVICES=-1")
+    kernel.wait(lambda: "will use" not in first.shown + second.shown)
+
+
+def test_a_card_that_still_holds_comes_back_in_its_cell_when_that_is_run_again(gpu):
+    kernel = gpu()
+    kernel.run("%load_ext tfnbcheck", cell_id="a")
+    kernel.wait(lambda: kernel.find("Fix now"))
+    again, other = kernel.send("%load_ext tfnbcheck", cell_id="a"), kernel.run("pass", cell_id="b")
+    kernel.wait(lambda: "[cuda-library-missing]" in again.shown and len(again.displays) == 2)
+    assert other.outputs == []
+    assert [state.get("description") for state in kernel.widgets.values()].count("Fix now") == 1
+
+
+@pytest.mark.parametrize("fault", [OOM, NO_HANDLE])
+def test_a_card_for_what_happened_once_comes_back_only_if_it_recurs(start, fault):
+    kernel = start(tensorflow("2.21"))
+    first = kernel.load()
+    line = first.shown
+    failed = kernel.run(fault, cell_id="a")
+    kernel.wait(lambda: "✖" in failed.shown)
+    mended, later = kernel.run("pass", cell_id="a"), kernel.run("%env OTHER=1\n%tfcheck fix --dry-run", cell_id="b")
+    again = kernel.run(fault, cell_id="a")
+    kernel.wait(lambda: "✖" in again.shown)
+    assert "✖" not in mended.shown + later.shown
+    assert first.shown == line
+
+
+def test_eight_gpus_their_holders_and_a_figure_that_is_missing(gpu, driver, tmp_path):
+    holding = [sys.executable, "-c", "import ctypes; ctypes.CDLL('libcuda.so.1'); print(flush=True); input()"]
+    others = [
+        subprocess.Popen(holding, env=clean_env(tmp_path, LD_LIBRARY_PATH=driver, **more), stdin=-1, stdout=-1)
+        for more in ({"JPY_SESSION_NAME": "/a/<b>.ipynb"}, {})
+    ]
+    try:
+        assert all(other.stdout.readline() for other in others)
+        held = f"{others[0].pid}:2048,{others[1].pid}:1024,{os.getpid()}:512"
+        kernel = gpu(STANDIN_GPU_COUNT=8, STANDIN_TEMPERATURE=-1)
+        kernel.run(f"import os; os.environ['STANDIN_PROCESSES'] = f'{held},{{os.getpid()}}:3072'")
+        kernel.load()
+        view(kernel, kernel.run("%tfcheck"), 1)
+        kernel.wait(lambda: ".ipynb" in kernel.widget_text)
+        program = psutil.Process(others[1].pid).name()
+    finally:
+        for other in others:
+            other.communicate(b"\n")
+    for words in (
+        "This kernel</span><span>3.0 GiB",
+        f"&lt;b&gt;.ipynb (PID {others[0].pid})</span><span>2.0 GiB",
+        f"{program} (PID {others[1].pid})",
+        f"Another process (PID {os.getpid()})",  # it has no driver loaded, so the id is from another namespace
+        "55 of 250 W",
+        "7% load",
+    ):
+        assert kernel.widget_text.count(words) == 8, words
+    assert "°C" not in kernel.widget_text
+
+
+def test_the_history_moves_while_a_cell_runs_and_polling_stops_with_the_last_view(gpu):
+    kernel = gpu()
+    kernel.load()
+    assert monitors(kernel) == []
+    panels = [kernel.run("%tfcheck"), kernel.run("%tfcheck")]
+    for panel in panels:
+        view(kernel, panel, 1)
+    busy, seen = kernel.send("import time; time.sleep(200)"), set()
+    kernel.wait(lambda: seen.add(kernel.widget_text) or len(seen) > 5)
+    assert (busy.done, len(monitors(kernel))) == (False, 1)
+    kernel.manager.interrupt_kernel()
+    for panel in panels:
+        view(kernel, panel, 0)
+    kernel.wait(lambda: not monitors(kernel))
+
+
+def test_a_stuck_driver_stops_only_the_figures(gpu):
+    kernel = gpu()
+    kernel.load()
+    view(kernel, kernel.run("%tfcheck"), 1)
+    kernel.wait(lambda: monitors(kernel))
+    monitors(kernel)[0].send_signal(signal.SIGSTOP)
+    assert kernel.run("import tfnbcheck.kernel.meters as m\nm.SILENCE = 1\n6 * 7").value == 42
+    kernel.wait(lambda: "The driver is not answering" in kernel.widget_text)
+    kernel.run("%unload_ext tfnbcheck")
+    kernel.wait(lambda: not monitors(kernel) and not kernel.widgets)
+
+
+def test_with_no_gpu_the_panel_is_calm_and_polls_nothing(start):
+    kernel = start(tensorflow("2.21"))
+    kernel.load()
+    panel = kernel.run("%tfcheck")
+    view(kernel, panel, 1)
+    assert panel.shown.startswith("✔ TensorFlow 2.21.0 will run on the CPU: no NVIDIA GPU here")
+    assert "tfnb-broken" not in panel.html
+    assert monitors(kernel) == []
+
+
+@pytest.mark.parametrize("widgets", [8, pytest.param(7, marks=pytest.mark.matrix)])
+def test_the_panel_fixes_undoes_and_searches(gpu, tmp_path, widgets):
+    python, old = tensorflow("2.21"), tmp_path / "old"
+    if widgets == 7:
+        uv("pip", "install", "--python", python, "--target", old, "--no-deps", "ipywidgets==7.8.5", "ipython_genutils")
+    kernel = gpu(CUDA_VISIBLE_DEVICES=7)
+    assert (
+        kernel.run(f"import sys; sys.path.insert(0, '{old}')\nimport ipywidgets as w\nw.version_info[0]").value
+        == widgets
+    )
+    kernel.run("%load_ext tfnbcheck\n%tfcheck fix\nimport os\nos.write(2, b'one needle\\nsome hay\\n')")
+    panel = kernel.run("%tfcheck")
+    assert "[gpu-hidden]" in panel.shown
+    assert f"{site_packages(python).name}/nvidia/cusolver/lib/libcusolver.so.11" in kernel.widget_text
+    kernel.click("Fix now")
+    assert panel.shown.startswith("✔ TensorFlow 2.21.0 will use")
+    kernel.click("Undo")
+    assert "[gpu-hidden]" in panel.shown
+    assert kernel.run("os.environ['CUDA_VISIBLE_DEVICES']").value == "7"
+    turn_to(kernel, "Log")
+    assert "some hay" in kernel.widget_text
+    kernel.set(kernel.find("Search"), value="NEEDLE")
+    assert "one needle" in kernel.widget_text
+    assert "some hay" not in kernel.widget_text
+
+
+def test_the_lab_gets_a_status_and_no_comm_is_opened(gpu):
+    def statuses():
+        return [one["data"]["status"]["text"] for one in kernel.comms if "status" in one["data"]]
+
+    kernel = gpu(JPY_SESSION_NAME="work.ipynb")
+    kernel.load()
+    kernel.wait(statuses)
+    assert statuses() == ["TensorFlow: no GPU · 0.2 of 8.0 GiB"]
+    kernel.run("import os; os.environ['STANDIN_MEMORY_USED_MIB'] = '4096'")
+    kernel.comm(kernel.comms[0]["comm_id"], {"panel": False, "fix": True})
+    kernel.wait(lambda: statuses()[-1] == "TensorFlow: GPU · 4.0 of 8.0 GiB" and not monitors(kernel))
+    kernel.send("import time; time.sleep(200)")
+    kernel.wait(lambda: monitors(kernel))
+    kernel.manager.interrupt_kernel()
+    kernel.wait(lambda: not monitors(kernel))
+    kernel.run("%unload_ext tfnbcheck")
+    assert kernel.comms[-1]["data"]["unloaded"]
+    assert {one["type"] for one in kernel.comms} == {"comm_msg"}
+
+
+def test_outside_jupyter_server_the_lab_gets_nothing(kernel):
+    kernel.run("%tfcheck")
+    assert kernel.comms == []
