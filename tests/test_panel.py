@@ -101,8 +101,8 @@ def test_eight_gpus_their_holders_and_a_figure_that_is_missing(gpu, driver, tmp_
         f"&lt;b&gt;.ipynb (PID {others[0].pid})</span><span>2.0 GiB",
         f"{program} (PID {others[1].pid})",
         f"Another process (PID {os.getpid()})",  # it has no driver loaded, so the id is from another namespace
-        "55 of 250 W",
-        "7% load",
+        "55 of 250 W</span>",
+        "7% load</span>",
     ):
         assert kernel.widget_text.count(words) == 8, words
     assert "°C" not in kernel.widget_text
@@ -153,7 +153,7 @@ def test_the_panel_fixes_undoes_and_searches(gpu, tmp_path, widgets):
         uv("pip", "install", "--python", python, "--target", old, "--no-deps", "ipywidgets==7.8.5", "ipython_genutils")
     kernel = gpu(CUDA_VISIBLE_DEVICES=7)
     assert (
-        kernel.run(f"import sys; sys.path.insert(0, '{old}')\nimport ipywidgets as w\nw.version_info[0]").value
+        kernel.run(f"import sys; sys.path.insert(0, '{old}')\nimport ipywidgets as w\nint(w.__version__[0])").value
         == widgets
     )
     kernel.run("%load_ext tfnbcheck\n%tfcheck fix\nimport os\nos.write(2, b'one needle\\nsome hay\\n')")

@@ -31,7 +31,7 @@ def test_execute_saves_the_findings_and_no_widget_and_stays_small_after_a_flood(
     spec.write_text(json.dumps({"argv": argv, "display_name": "TensorFlow", "language": "python"}))
     flood = f"import os\nfor n in range(50_000): os.write(2, b'{NOISE}{FAULT}' % (n, n))"
     notebook = nbformat.v4.new_notebook(
-        cells=map(nbformat.v4.new_code_cell, ["%load_ext tfnbcheck", flood, "%tfcheck"])
+        cells=[nbformat.v4.new_code_cell(code) for code in ("%load_ext tfnbcheck", flood, "%tfcheck")]
     )
     options = "--execute", "--to=notebook", "--ExecutePreprocessor.kernel_name=tensorflow"
     saved = nbconvert(tmp_path, notebook, *options, JUPYTER_PATH=tmp_path, LD_LIBRARY_PATH=driver)

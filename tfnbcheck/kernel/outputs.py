@@ -87,11 +87,8 @@ class Outputs:
         self.raised: Counter[str] = Counter()  # exceptions for each cause, which the tally does not count
         self.clicked: dict[str, Sequence[Outcome]] = {}  # what came of each cause's button
 
-    def is_cleared_by(self, cell: Cell) -> bool:
-        return any(slot.card.is_cleared_by(cell) for slot in (*self._cards.values(), *self._lines))
-
-    def rerun(self, cell: Cell) -> None:
-        """What still holds is shown in that cell again. What happened once is shown again only if it recurs."""
+    def rerun(self, cell: Cell) -> bool:
+        """Whether that cleared something that still holds. What happened once is shown again only if it recurs."""
         lines = [slot for slot in self._lines if not slot.card.is_cleared_by(cell)]
         lasting = len(lines) < len(self._lines)
         for cause, slot in list(self._cards.items()):
@@ -103,6 +100,7 @@ class Outputs:
                     lasting = True
         if lasting:
             self._lines, self._home = [*lines, Slot.at(cell)], cell
+        return lasting
 
     def _sightings(self, finding: Finding) -> int:
         return finding.count + sum(self.raised[cause] for cause in (finding.id, *finding.covers))

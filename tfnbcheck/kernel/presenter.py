@@ -48,7 +48,7 @@ class Presenter:
         self._worker: threading.Thread | None = None
         self._shown: tuple[object, object] = (None, None)  # the facts and the evidence behind what is on screen
         self._folded_at = self._asked_at = 0.0
-        self._cell = watcher.cell
+        self._had_cell = False
         self._recheck = True  # a cell has ended since the facts were last compared
         self._unclaimed = True
         self._meters = Meters(watcher.wake)
@@ -169,11 +169,10 @@ class Presenter:
             cell = self._watcher.cell
             if not self._watcher.running or (cell and cell.in_terminal and not self._watcher.busy):
                 return
-            self._cell, self._shown = cell, (SESSION.last_facts, self._evidence())
+            self._note_reruns()
+            self._had_cell, self._shown = cell is not None, (SESSION.last_facts, self._evidence())
             report = report or diagnose(SESSION.tally, SESSION.last_facts)
             if cell:
-                for rerun in self._watcher.take_reruns():
-                    self._outputs.rerun(rerun)
                 self._outputs.show(report, cell)
                 if report.facts and (notice := self.last_words(report)):
                     (self._watcher.first_cell or cell).show(notice["data"], notice["metadata"])
@@ -182,6 +181,9 @@ class Presenter:
                     self._outputs.fold(report, cell)
             for observer in self.observers[:]:
                 observer.show(report, cell)
+
+    def _note_reruns(self) -> bool:
+        return sum(map(self._outputs.rerun, self._watcher.take_reruns())) > 0
 
     def last_words(self, report: Report) -> dict[str, Any] | None:
         """The output that says how this notebook's last kernel died. It is given once."""
@@ -196,8 +198,7 @@ class Presenter:
     def tick(self) -> None:
         self.update(0.6)
         with self.lock:
-            cell = self._watcher.cell
-            if cell and cell is not self._cell and (self._cell is None or self._outputs.is_cleared_by(cell)):
+            if self._note_reruns() or (self._watcher.cell and not self._had_cell):
                 self._present(False)
             if self.observers and (facts := SESSION.last_facts):
                 self._meters.tick(facts, any(one.wants_figures(self._meters) for one in self.observers))
