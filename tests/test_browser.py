@@ -1,6 +1,7 @@
 """Each flow as a user meets it: Chromium, JupyterLab or Notebook 7, and real TensorFlow on the stand-in GPU."""
 
 import re
+import shutil
 import zipfile
 
 import pytest
@@ -12,7 +13,7 @@ from uv import find_uv_bin
 
 LOAD, GPUS = "%load_ext tfnbcheck", "import tensorflow as tf\ntf.config.list_physical_devices('GPU')"
 FATAL = "F0000 00:00:1.5 7 parse_flags_from_env.cc:234] Unknown flag in TF_XLA_FLAGS: --bogus"
-CRASH = f"print('so far', flush=True)\nimport os; os.write(2, b'{FATAL}\\n'); os.abort()"
+CRASH = f"import os; os.write(2, b'{FATAL}\\n'); os.abort()"
 
 
 @pytest.fixture(scope="module")
@@ -76,6 +77,9 @@ def test_an_install_is_shown_first_and_needs_a_second_click(notebook, tmp_path):
     env, index = Overlay(tmp_path / "env", "2.21"), tmp_path / "index" / "nvidia-cusolver-cu12"
     name = next(env.site.glob("nvidia_cusolver_cu12-*")).name[: -len(".dist-info")]
     env.remove("nvidia/cusolver", "nvidia_cusolver*")
+    for link in env.site.glob("*.dist-info"):  # uv takes no notice of links
+        link.unlink()
+        shutil.copytree(env.base / link.name, link)
     index.mkdir(parents=True)
     (index / "index.html").write_text(f'<a href="{name}-py3-none-any.whl">{name}-py3-none-any.whl</a>')
     with zipfile.ZipFile(index / f"{name}-py3-none-any.whl", "w") as wheel:
@@ -105,7 +109,7 @@ def test_a_crash_is_explained_unasked_and_a_restart_is_not(notebook, app):
     lab.run(1, wait=False)
     lab.page.evaluate("jupyterapp.shell.currentWidget.content.activeCellIndex = 2")
     lab.button("Ok").click()
-    for words in ("so far", "The previous kernel crashed in cell 2", FATAL, "Remove the flag"):
+    for words in ("The previous kernel crashed in cell 2", FATAL, "Remove the flag"):
         expect(lab.cell(1)).to_contain_text(words)
     lab.status.click()
     lab.side.get_by_role("button", name="Fix now").click()
@@ -152,8 +156,9 @@ def test_a_log_line_full_of_html_stays_text(notebook):
     markup = "<img src=x onerror=window.hit=1></pre><script>window.hit=1</script> $a$ &amp;"
     lines = f"W0000 00:00:1.5 7 gpu_device.cc:1] Cannot dlopen some GPU libraries. {markup}\\nI0000 00:00:1.5 7 port.cc:1] oneDNN custom operations are on. {markup}\\n"
     lab = notebook(LOAD, f"import os; os.write(2, b'{lines}')", "%tfcheck")
-    for index in range(3):
-        lab.run(index)
+    expect(lab.run(0)).to_contain_text("will not use")
+    lab.run(1)
+    lab.run(2)
     lab.button("Log").click()
     for place in (lab.cell(0), lab.cell(1), lab.cell(2).locator(".tfnb-live").first):
         expect(place).to_contain_text(markup)

@@ -32,7 +32,7 @@ def test_the_notebook_runs_and_shows_its_case(start, request, name):
     causes, phrases = EXPECTED[name]
     shown = "\n".join(cell.shown for cell in cells)
     cards = [line[line.rindex("[") + 1 : -1] for line in shown.splitlines() if line[:1] in "✖▲" and line.endswith("]")]
-    assert list(dict.fromkeys(cards)) == causes
+    assert list(dict.fromkeys(cards)) == causes, shown
     results = [one["data"]["text/plain"] for cell in cells for one in cell.outputs if one["type"] == "execute_result"]
     everything = " ".join(" ".join([shown, *results, *(cell.stdout for cell in cells)]).split())
     assert [phrase for phrase in phrases if phrase not in everything] == []

@@ -186,10 +186,7 @@ class Outputs:
 
     def _verdict(self, report: Report) -> tuple[str, str]:
         """Only whether TensorFlow gets the GPU. Other faults have their cards, and model errors their tracebacks."""
-        blockers = tuple(finding for finding in report.problems if finding.blocks)
-        unknown = report.facts is None or report.facts.tensorflow is None
-        fatal = any(one.link == "tensorflow" and one.severity == "broken" and not one.count for one in report.problems)
-        findings = report.problems if unknown or fatal else blockers
+        findings = tuple(finding for finding in report.problems if finding.blocks)
         if report.facts is None or (findings and findings[0].id in self._cards):
             return "off", ""
         state, words = summary.headline(replace(report, verdict="ok", findings=findings, unexplained=()))

@@ -12,7 +12,7 @@ from ..diagnose import diagnose
 from ..diagnose.scan import scan
 from ..diagnose.sieve import Sieve
 from ..diagnose.tally import Seen, Tally
-from ..model import Outcome, Report
+from ..model import Outcome, Report, Stage
 from ..session import SESSION
 from ..views import html, text
 from .lab import Lab
@@ -48,7 +48,8 @@ class Presenter:
         self._worker: threading.Thread | None = None
         self._shown: tuple[object, object] = (None, None)  # the facts and the evidence behind what is on screen
         self._folded_at = self._asked_at = 0.0
-        self._had_cell = False
+        self._cell: Cell | None = None  # the one that was current when something was last shown
+        self._remembered: tuple[str, ...] = ()
         self._recheck = True  # a cell has ended since the facts were last compared
         self._unclaimed = True
         self._meters = Meters(watcher.wake)
@@ -169,9 +170,12 @@ class Presenter:
             cell = self._watcher.cell
             if not self._watcher.running or (cell and cell.in_terminal and not self._watcher.busy):
                 return
+            if report is None and self._is_replaying():
+                return
             self._note_reruns()
-            self._had_cell, self._shown = cell is not None, (SESSION.last_facts, self._evidence())
+            self._cell, self._shown = cell, (SESSION.last_facts, self._evidence())
             report = report or diagnose(SESSION.tally, SESSION.last_facts)
+            self._remembered = report.facts.process.remembered if report.facts else ()
             if cell:
                 self._outputs.show(report, cell)
                 if report.facts and (notice := self.last_words(report)):
@@ -181,6 +185,12 @@ class Presenter:
                     self._outputs.fold(report, cell)
             for observer in self.observers[:]:
                 observer.show(report, cell)
+
+    def _is_replaying(self) -> bool:
+        """While remembered fixes are being applied, their faults show in the facts for a moment."""
+        process = SESSION.last_facts and SESSION.last_facts.process
+        taken_up = process and self._remembered and not process.remembered and process.stage == Stage.FRESH
+        return bool(taken_up) and self._watcher.busy
 
     def _note_reruns(self) -> bool:
         return sum(map(self._outputs.rerun, self._watcher.take_reruns())) > 0
@@ -198,7 +208,7 @@ class Presenter:
     def tick(self) -> None:
         self.update(0.6)
         with self.lock:
-            if self._note_reruns() or (self._watcher.cell and not self._had_cell):
+            if self._note_reruns() or (self._watcher.cell and not self._cell):
                 self._present(False)
             if self.observers and (facts := SESSION.last_facts):
                 self._meters.tick(facts, any(one.wants_figures(self._meters) for one in self.observers))
