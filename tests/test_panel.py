@@ -54,6 +54,11 @@ def test_no_line_goes_on_promising_a_gpu_that_is_lost(gpu):
     kernel.wait(lambda: "will use" not in first.shown + second.shown)
 
 
+def test_a_fix_in_the_cell_of_the_card_is_announced_once(gpu):
+    cell = gpu().run("%load_ext tfnbcheck\n%tfcheck fix --dry-run\n%tfcheck fix")
+    assert (cell.shown.count("Fixed"), cell.shown.count("will use"), cell.shown.count("will not")) == (1, 1, 0)
+
+
 def test_a_card_that_still_holds_comes_back_in_its_cell_when_that_is_run_again(gpu):
     kernel = gpu()
     kernel.run("%load_ext tfnbcheck", cell_id="a")

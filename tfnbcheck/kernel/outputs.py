@@ -70,6 +70,7 @@ class Slot:
     finding: Finding | None = None
     buttons: Buttons | None = None
     sightings: int = 0
+    fixed_in: Cell | None = None
 
     @classmethod
     def at(cls, cell: Cell, card: str = "", controls: str = "") -> Slot:
@@ -135,6 +136,7 @@ class Outputs:
                 self._fill(slot, problems[cause], cell)
             else:
                 self._retire(cell, slot)
+                slot.fixed_in = cell
                 self._lines.append(self._cards.pop(cause))
         for slot in self._lines[:]:
             if report.facts or slot.finding:
@@ -170,18 +172,20 @@ class Outputs:
         is_last = slot is self._lines[-1]
         if cell.in_terminal:  # it cannot take a line back, and would print it again at each change
             self._lines.remove(slot)
-        outcomes = self._became(slot.finding) if slot.finding else []
+        outcomes = self._became(slot.finding, slot.fixed_in is slot.card.cell) if slot.finding else []
         state, words = self._verdict(report) if is_last or not outcomes else ("off", "")
         markup = html.outcomes(outcomes) + html.line(state, words) * bool(words)
         plain = "\n".join(filter(None, [text.outcomes(outcomes), words and f"{summary.MARKS[state]} {words}"]))
         slot.card.put(bundle(markup, plain) if plain else {}, cell)
 
-    def _became(self, finding: Finding) -> Sequence[Outcome]:
+    def _became(self, finding: Finding, at_home: bool) -> Sequence[Outcome]:
         fix, clicked = SESSION.fixed.get(finding.id), self.clicked.get(finding.id, ())
         if finding.id in self._cards:  # it has come back, and has a new card
             return []
         if any(outcome.status == ("fixed" if fix else "restart") for outcome in clicked):
             return clicked
+        if fix and at_home:  # `%tfcheck fix` has said so just below
+            return []
         return [Outcome("", "fixed", "", fix) if fix else Outcome("", "nothing", f"No longer so: {finding.title}")]
 
     def _verdict(self, report: Report) -> tuple[str, str]:
