@@ -73,7 +73,11 @@ class Jupyter:
         nbformat.write(notebook, self.root / key / f"{name}.ipynb")
         config = {"disabledExtensions": {"tfnbcheck": not extension}}
         (self.home / "config/labconfig/page_config.json").write_text(json.dumps(config))
-        view = {"viewport": {"width": 1200, "height": 1000}, "permissions": ["clipboard-read"], **view}
+        view = {
+            "viewport": {"width": 1200, "height": 1000},
+            "permissions": ["clipboard-read", "clipboard-write"],
+            **view,
+        }
         place = f"lab/workspaces/{key}/tree" if app == "lab" else "notebooks"
         address = f"{self.url}{place}/{key}/{name}.ipynb?token={self._token}"
         return Notebook(self._browser.new_context(**view).new_page(), address, self.root / key / f"{name}.ipynb")

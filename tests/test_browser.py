@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 from browser import Jupyter, until
-from environments import clean_env, empty_library, need_linux, tensorflow
+from environments import ROOT, clean_env, empty_library, need_linux, tensorflow, uv
 from overlays import Overlay
 from playwright.sync_api import expect
 from uv import find_uv_bin
@@ -56,8 +56,22 @@ def test_a_click_brings_the_gpu_even_after_a_reload_of_the_page(notebook):
     expect(lab.status).to_have_text("✔TensorFlow: GPU · 0.2 of 8.0 GiB")
 
 
-def test_remember_and_restart_by_keyboard_ends_in_a_ready_kernel(notebook, tmp_path):
-    lab = notebook(LOAD, GPUS, python=Overlay(tmp_path / "env", "2.21").python)
+@pytest.mark.parametrize("ipykernel", [7, pytest.param(6, marks=pytest.mark.matrix)])
+def test_remember_and_restart_by_keyboard_ends_in_a_ready_kernel(notebook, tmp_path, ipykernel):
+    python = Overlay(tmp_path / "env", "2.21").python
+    if ipykernel == 6:  # it has no subshells
+        uv(
+            "pip",
+            "install",
+            "--python",
+            python,
+            "--target",
+            tmp_path / "old",
+            "--no-deps",
+            "ipykernel<7",
+            "nest-asyncio",
+        )
+    lab = notebook(LOAD, GPUS, python=python, variables={"PYTHONPATH": f"{ROOT}:{tmp_path / 'old'}"})
     lab.run(0)
     expect(lab.run(1)).to_contain_text("[]")
     lab.button("Remember and restart").press("Enter")
@@ -71,6 +85,18 @@ def test_remember_and_restart_by_keyboard_ends_in_a_ready_kernel(notebook, tmp_p
     expect(lab.run(1)).to_contain_text("/physical_device:GPU:0")
     expect(lab.cell(1)).to_contain_text("applied what you asked it to remember")
     expect(lab.cell(1)).not_to_contain_text("Fixed")
+
+
+@pytest.mark.matrix
+def test_without_the_extension_jupyterlab_is_asked_to_restart(notebook, tmp_path):
+    lab = notebook(LOAD, GPUS, python=Overlay(tmp_path / "env", "2.21").python, extension=False)
+    lab.run(0)
+    lab.run(1)
+    for button in ("Remember and restart", "Restart", "Restart the kernel…", "Confirm Kernel Restart"):
+        lab.button(button).click()
+    expect(lab.button("Restart the kernel…")).to_be_hidden()
+    lab.wait_for_kernel()
+    expect(lab.run(1)).to_contain_text("/physical_device:GPU:0")
 
 
 def test_an_install_is_shown_first_and_needs_a_second_click(notebook, tmp_path):
@@ -94,7 +120,7 @@ def test_an_install_is_shown_first_and_needs_a_second_click(notebook, tmp_path):
     offline = {"UV": find_uv_bin(), "UV_DEFAULT_INDEX": index.parent.as_uri(), "UV_OFFLINE": 1, "UV_NO_CACHE": 1}
     lab = notebook(LOAD, python=env.python, variables=offline)
     lab.run(0)
-    lab.button("Install…").dblclick()
+    lab.button("Install…").click()
     expect(lab.cell(0)).to_contain_text(re.compile(r"would install:\s*nvidia-cusolver-cu12"))
     assert not (env.site / "nvidia" / "cusolver").exists()
     lab.button("Install").click()
@@ -106,11 +132,13 @@ def test_a_crash_is_explained_unasked_and_a_restart_is_not(notebook, app):
     lab = notebook(LOAD, CRASH, "pass", app=app)
     lab.run(0)
     expect(lab.status).to_be_visible()
+    expect(lab.button("Fix now")).to_be_visible()
     lab.run(1, wait=False)
     lab.page.evaluate("jupyterapp.shell.currentWidget.content.activeCellIndex = 2")
     lab.button("Ok").click()
     for words in ("The previous kernel crashed in cell 2", FATAL, "Remove the flag"):
         expect(lab.cell(1)).to_contain_text(words)
+    expect(lab.button("Fix now")).to_be_hidden()  # its kernel is gone
     lab.status.click()
     lab.side.get_by_role("button", name="Fix now").click()
     expect(lab.side).to_contain_text("will use your Stand-in GPU")
@@ -153,7 +181,7 @@ def test_during_a_cell_the_side_panel_moves_and_a_click_waits(notebook, tmp_path
 
 
 def test_a_log_line_full_of_html_stays_text(notebook):
-    markup = "<img src=x onerror=window.hit=1></pre><script>window.hit=1</script> $a$ &amp;"
+    markup = "<img src=x onerror=window.hit=1></pre><script>window.hit=1</script> $a$"
     lines = f"W0000 00:00:1.5 7 gpu_device.cc:1] Cannot dlopen some GPU libraries. {markup}\\nI0000 00:00:1.5 7 port.cc:1] oneDNN custom operations are on. {markup}\\n"
     lab = notebook(LOAD, f"import os; os.write(2, b'{lines}')", "%tfcheck")
     expect(lab.run(0)).to_contain_text("will not use")

@@ -18,10 +18,10 @@ _KEYS = {
     "load": '<span class="tfnb-key" aria-hidden="true">━</span>',
 }
 _NO_MATHS = "tex2jax_ignore mathjax_ignore"  # or MathJax reads `$PATH ... $HOME` as a formula
-# A page served over plain HTTP has no clipboard, so there the text is shown and selected.
+# A page served over plain HTTP has no clipboard, and a frame may be refused it: then the text is shown and selected.
 _COPY = (
-    "const p=this.previousSibling;if(navigator.clipboard)navigator.clipboard.writeText(p.textContent)"
-    ".then(()=>{this.textContent='Copied'});else{p.hidden=false;getSelection().selectAllChildren(p)}"
+    "(async p=>{try{await navigator.clipboard.writeText(p.textContent);this.textContent='Copied'}"
+    "catch{p.hidden=false;getSelection().selectAllChildren(p)}})(this.previousSibling)"
 )
 
 
