@@ -18,5 +18,5 @@ def _say(line: str) -> None:
 def fix(causes: Sequence[str] = (), *, install: bool = False, dry_run: bool = False) -> list[Outcome]:
     outcomes = plan.fix(SESSION, causes, install=install, dry_run=dry_run, progress=_say, script=True)
     if unfixed := [outcome for outcome in outcomes if outcome.status not in ("fixed", "nothing")]:
-        _say(text.outcomes(unfixed))
+        _say(text.outcomes(unfixed, shell=True))
     return outcomes

@@ -31,9 +31,9 @@ def table(rows: Sequence[tuple[str, ...]]) -> str:
     return "\n".join("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
-def _steps(fix: Fix) -> Iterator[str]:
+def _steps(fix: Fix, shell: bool) -> Iterator[str]:
     yield from _prose(f"{fix.title}: {fix.steps}")
-    yield from (f"      {command}" for command in fix.commands)
+    yield from (f"      {command.lstrip('%') if shell else command}" for command in fix.commands)
 
 
 def finding(found: Finding, shell: bool = False) -> str:
@@ -49,7 +49,7 @@ def finding(found: Finding, shell: bool = False) -> str:
             lines += _prose("\n".join(summary.changes(fix)), 4)
     for manual in found.fixes:
         if manual.when == "manual" and (manual.commands or not fix):
-            lines += _steps(manual)
+            lines += _steps(manual, shell)
     return "\n".join([*lines, *_quote(found.evidence[:EVIDENCE])])
 
 
@@ -86,7 +86,7 @@ def outcome_title(outcome: Outcome) -> tuple[str, str]:
     return state, ": ".join(filter(None, [word, what]))
 
 
-def outcomes(results: Iterable[Outcome]) -> str:
+def outcomes(results: Iterable[Outcome], shell: bool = False) -> str:
     lines = []
     for outcome in results:
         state, title = outcome_title(outcome)
@@ -94,7 +94,7 @@ def outcomes(results: Iterable[Outcome]) -> str:
             [f"{MARKS[state]} {title}", *_prose(outcome.message)] if title else [f"{MARKS[state]} {outcome.message}"]
         )
         if outcome.fix and outcome.fix.when == "manual":
-            lines += _steps(outcome.fix)
+            lines += _steps(outcome.fix, shell)
         elif outcome.fix and outcome.status == "planned":
             lines += (f"    {change}" for change in summary.changes(outcome.fix))
     return "\n".join(lines)
