@@ -96,6 +96,17 @@ def test_a_childs_own_stderr_is_left_as_it_was_asked_for(kernel):
     assert (cell.value, cell.stderr) == ("a\n", "")
 
 
+@posix
+def test_pools_and_asyncio_start_commands_as_before(kernel):
+    kernel.run("import asyncio, multiprocessing, warnings; warnings.simplefilter('ignore')")
+    for method in ("fork", "spawn"):
+        pool = f"multiprocessing.get_context({method!r}).Pool(1)"
+        cell = kernel.run(f"with {pool} as pool: done = pool.map(os.system, ['echo a >&2'])\ndone")
+        assert (cell.value, cell.stderr) == ([0], "a\n")
+    cell = kernel.run("await (await asyncio.create_subprocess_shell('echo a >&2; exit 3')).wait()")
+    assert (cell.value, cell.stderr) == (3, "a\n")
+
+
 @linux
 def test_every_other_truncation_is_owned_up_to(kernel):
     kernel.run("def reopen(text):\n    with open('/dev/stderr', 'w') as file: file.write(text)")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 from contextlib import ExitStack
+from types import ModuleType
 from typing import Any, Callable
 
 # Python cannot unregister a fork hook, so one pair stays for good and serves whatever is listed here.
@@ -47,6 +48,8 @@ class Hooks(ExitStack):
         def wrapper(*arguments: Any, **options: Any) -> Any:
             return hook(original, *arguments, **options)
 
+        if isinstance(owner, ModuleType):  # pickle looks it up by name, as for `pool.map(os.system, commands)`
+            wrapper.__module__ = owner.__name__
         self.replace(owner, name, wrapper)
 
     def before(self, owner: Any, name: str, hook: Callable[..., object]) -> None:

@@ -63,7 +63,7 @@ def _identities(shell: Any) -> list[str]:
     """Names that this kernel shares with the notebook's earlier kernels, and with no other notebook's."""
     if not hasattr(shell, "kernel"):
         return [f"terminal {os.getppid()}"]
-    connection = getattr(shell.kernel.parent, "abs_connection_file", None)
+    connection = getattr(getattr(shell.kernel, "parent", None), "abs_connection_file", None)
     names = [f"kernel {connection}"] if connection else []  # survives a restart, except in VS Code
     if notebook := vs_code_notebook(shell) or _jupyter_notebook():
         inode = 0
