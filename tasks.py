@@ -36,7 +36,7 @@ def prepare(name, *requirements):
 
 def tour(*arguments):
     gpu = sys.platform == "linux" and shutil.which("nvidia-smi")
-    python = prepare("tour", ".[jupyterlab]", "tensorflow[and-cuda]" if gpu else "tensorflow")
+    python = prepare("tour", ".[jupyterlab,tensorflow]", *["tensorflow[and-cuda]"] * bool(gpu))
     as_root = ["--allow-root"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
     run(python, "-m", "jupyterlab", "notebooks/tour.ipynb", *as_root, *arguments)
 

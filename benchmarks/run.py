@@ -157,7 +157,7 @@ def process(*command, **variables):
 
 def check():
     # Both in one environment with TensorFlow 2.21 and NVIDIA's wheels.
-    python = environment("peers", None, ["tensorflow[and-cuda]==2.21.0", "cuda-doctor==0.2.0"])
+    python = environment("peers", None, ["tensorflow[and-cuda]==2.21.0", "numpy<2.6", "cuda-doctor==0.2.0"])
     for name, variables in (("with a GPU", {"LD_LIBRARY_PATH": standin() / "driver"}), ("with none", {})):
         commands = ((python, "-m", "tfnbcheck", "check"), (python.with_name("cuda-doctor"), "diagnose"))
         ours, theirs = alternate(11, *(process(*command, **variables) for command in commands))

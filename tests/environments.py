@@ -18,7 +18,10 @@ RELEASES = {
     "2.10": ("3.10", ["tensorflow==2.10.1", "numpy<1.24"]),
     "2.16": ("3.11", ["tensorflow[and-cuda]==2.16.1", "tf_keras==2.16.0"]),
     "2.19": ("3.11", ["tensorflow[and-cuda]==2.19.0", "tf_keras==2.19.0"]),
-    "2.21": (None, ["tensorflow[and-cuda]==2.21.0"]),  # the quick tests use this one, on whatever Python runs them
+    "2.21": (
+        None,
+        ["tensorflow[and-cuda]==2.21.0", "numpy<2.6"],
+    ),  # the quick tests use this one, on whatever Python runs them
     "2.22": ("3.11", ["tensorflow[and-cuda]==2.22.1"]),
     "cpu": ("3.11", ["tensorflow-cpu==2.22.1"]),
 }

@@ -4,7 +4,7 @@ import json
 import subprocess
 
 import pytest
-from environments import clean_env, empty_library, site_packages, standin, tensorflow, uv
+from environments import clean_env, empty_library, environment, site_packages, standin, tensorflow, uv
 from overlays import Overlay, conda, toolkit
 
 import tfnbcheck
@@ -32,6 +32,8 @@ class World:
         self.path, self.env = [standin() / "driver"], {}
         if release == "conda":
             self.python = conda("2.14", "tensorflow=2.14.0=cuda*", "python=3.11") / "bin" / "python"
+        elif release == "numpy-2.6":  # it needs a newer Python than the others have
+            self.python = environment(release, "3.13", ["tensorflow-cpu==2.22.1", "numpy==2.6.0"])
         else:
             self.python = tensorflow(release)
 
@@ -215,6 +217,7 @@ case(
     later="",
     setup=lambda w: w.overlay().remove("tensorflow", "tensorflow-*"),
 )
+case("stock", "numpy-2.6", "numpy-incompatible", later="", setup=lambda w: w.path.clear())
 case("numpy-2", "2.10", "numpy-incompatible", later="", setup=lambda w: pin(w, "numpy", "numpy==2.0.2"))
 case("protobuf-4", "2.10", "protobuf-incompatible", later="", setup=lambda w: pin(w, "google", "protobuf==4.25.3"))
 case("protobuf-4", "2.22", "protobuf-incompatible", later="", setup=lambda w: pin(w, "google", "protobuf==4.25.3"))

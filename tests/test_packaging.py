@@ -14,7 +14,7 @@ from overlays import toolkit
 pytestmark = pytest.mark.matrix
 OLDEST, NEWEST = "3.8", "3.14"
 # TensorFlow 2.22.1 accepts NumPy 2.6, and then fails to import.
-TENSORFLOW = {OLDEST: ("2.4", RELEASES["2.4"][1]), NEWEST: ("2.22", ["tensorflow==2.22.1", "numpy<2.5"])}
+TENSORFLOW = {OLDEST: ("2.4", RELEASES["2.4"][1]), NEWEST: ("2.22", ["tensorflow==2.22.1", "numpy<2.6"])}
 
 
 @pytest.fixture(scope="module")

@@ -169,5 +169,13 @@ def test_the_page_of_causes_is_up_to_date():
 
 
 def test_another_programs_lines_are_not_folded_for_starting_like_tensorflows():
-    lines = b"hostname: db7\nTotal memory: 9 GB\nDMA: on\n"
+    lines = b"hostname: db7\nTotal memory: 9 GB\nDMA: on\nworker 3 got SIGSEGV\n"
     assert Sieve(Tally()).feed(lines) == lines
+
+
+def test_the_folders_that_xla_searched_go_with_its_complaint():
+    complaint = absl("W", "gpu_backend_lib.cc:579", "Can't find libdevice directory ${CUDA_DIR}/nvvm/libdevice.")
+    folders = (
+        "Searched for CUDA in the following directories:\n  ./cuda_sdk_lib\n  .\nYou can choose the search directory"
+    )
+    assert Sieve(Tally()).feed(f"{complaint}\n{folders}\nmine\n".encode()) == b"mine\n"

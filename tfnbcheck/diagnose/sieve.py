@@ -92,8 +92,9 @@ class Sieve:
         return not any(_continues(kind, line) for kind in kinds for line in examples)
 
     def _holds(self, reading: Reading) -> bool:
-        # Python's own messages reach the descriptor only from other programs, whose output stays whole.
-        return reading.line.kind != "X" and (reading.problem or (self.fold and bool(reading.kind)))
+        # Python's own messages and news of a death come only from other programs, whose output stays whole.
+        foreign = reading.line.kind == "X" or reading.kind == "kernel-crashed"
+        return not foreign and (reading.problem or (self.fold and bool(reading.kind)))
 
     def _line(self, line: bytes, shape: bytes, end: bytes = b"\n") -> bytes:
         record, tracing = self._record, self._tracing

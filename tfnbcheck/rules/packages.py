@@ -12,7 +12,12 @@ from .base import Note, Rule, Sighting, before, install, tensorflow
 from .macos import stale_metal
 
 # Limits that these releases need and did not declare: (package, first release that is free of it, limit).
-_UNDECLARED = (("numpy", (2, 18), "<2"), ("numpy", (2, 6), "<1.24"), ("protobuf", (2, 9), "<3.21"))
+_UNDECLARED = (
+    ("numpy", (2, 23), "<2.6"),
+    ("numpy", (2, 18), "<2"),
+    ("numpy", (2, 6), "<1.24"),
+    ("protobuf", (2, 9), "<3.21"),
+)
 _PLUGINS = ("text", "io", "addons", "decision-forests", "compression", "quantum")
 _BUILDS = ("", "-cpu", "-gpu", "-intel", "-macos", "-rocm", "-aarch64", "-cpu-aws")
 DISTRIBUTIONS = (*(f"tensorflow{build}" for build in _BUILDS), "tf-nightly", "tf-nightly-cpu", "tf-nightly-intel")
@@ -179,10 +184,10 @@ RULES = (
     Rule(
         "numpy-incompatible",
         "NumPy does not fit this TensorFlow",
-        "TensorFlow's native code was built for another NumPy. Releases before 2.18 need NumPy 1.x, those before 2.6 "
-        "need one older than 1.24, and each release has a minimum.",
-        'Reinstall your TensorFlow version so that pip picks a NumPy for it; before 2.18, add `"numpy<2"`. Then '
-        "restart the kernel.",
+        "TensorFlow was built for another NumPy. Releases up to 2.22 need one older than 2.6, those before 2.18 need "
+        "1.x, those before 2.6 need one older than 1.24, and each release has a minimum.",
+        'Run `pip install "numpy<2.6"`, or `"numpy<2"` before TensorFlow 2.18, and restart the kernel. If NumPy is too '
+        "old, reinstall your TensorFlow version so that pip picks one for it.",
         blocks=True,
         broken="""
             A module that was compiled using NumPy 1.x cannot be run
@@ -200,6 +205,7 @@ RULES = (
             tensorflow* ... requires numpy ... but you have numpy
             downgrade to numpy<2 or try to upgrade the affected module
             modules must be compiled with NumPy 2
+            builtin_function_or_method object has no attribute _tf_api_names
         """,
         clues="packages/{tensorflow|keras|tensorboard}/",
         symptoms="""

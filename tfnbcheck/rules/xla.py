@@ -10,6 +10,8 @@ from ..model import Facts, Fix, Toolkit, Xla, numbers
 from .base import Note, Rule, Sighting, before_devices, cuda_wheels, tensorflow
 
 _FLAG = re.compile(r"""--xla_gpu_cuda_data_dir=(?:"[^"]*"|'[^']*'|\S*)""")
+# The list of folders that follows a complaint about either file.
+_SEARCHED = r"(?:.{0,200}\.cc:\d+\] )?(?:Searched for CUDA in|You can choose the search directory|  \S{0,999}\s?$)"
 _USES = "Keras compiles with XLA by default, so `fit` on the GPU can fail."
 
 
@@ -145,11 +147,9 @@ RULES = (
         """,
         degraded="""
             Can't find {libdevice directory|directory containing CUDA libdevice}
-            ^Searched for CUDA in the following directories
-            ^You can choose the search directory by setting xla_gpu_cuda_data_dir
         """,
         symptoms="{JIT compilation failed|Generating device code failed}",
-        more=r"  \S{0,999}\s?$",
+        more=_SEARCHED,
         forecast=_no_libdevice,
         remedy=_point_xla,
         burns=True,
@@ -174,6 +174,8 @@ RULES = (
             ptxas does not support CC
             ptxas too old. Falling back to the driver
             ^You {may|do} not need to update to CUDA
+            You are using ptxas ... but TF requires ptxas
+            is known to miscompile XLA code
         """,
         explains=("ptxas-missing", "libdevice-missing"),
         forecast=_wrong_ptxas,
@@ -195,7 +197,7 @@ RULES = (
             No PTX compilation provider is available
             Couldn't find a suitable version of {ptxas|nvlink}
             Can't find ptxas binary ... {aborting|XLA}
-            Failed to launch ptxas ... [Op:
+            {InternalError|UnknownError} ... Failed to launch ptxas
         """,
         degraded="""
             Failed to launch ptxas
@@ -204,9 +206,12 @@ RULES = (
             Can't find ptxas binary
             ptxas {not found|.exe not found}
             Not found: ./bin/ptxas
+            Relying on driver to perform ptx compilation
+            ptxas exited with non-zero error code {-1|4294967295}
         """,
-        more=r"Relying on driver to perform|Modify \$PATH to customize|This message will be only logged once",
+        more=rf"{_SEARCHED}|Relying on driver to perform|Modify \$PATH to customize|This message will be only logged",
         explains=("libdevice-missing",),
+        unless="{ptxas fatal|Unsupported .version}",
         forecast=_no_ptxas,
         remedy=_point_xla,
     ),
