@@ -129,6 +129,19 @@ class Notebook:
         self.page.reload()
         self.wait_for_kernel()
 
+    def reopen(self):
+        """Close the notebook's tab and open it again. Its kernel lives on."""
+        self.command("docmanager:save")
+        self.page.evaluate(
+            """async () => {
+                const notebook = jupyterapp.shell.currentWidget, path = notebook.context.path;
+                notebook.dispose();
+                await jupyterapp.commands.execute('application:toggle-right-area');
+                await jupyterapp.commands.execute('docmanager:open', {path});
+            }"""
+        )
+        self.wait_for_kernel()
+
     def restart(self):
         self.page.evaluate(self._session(".restartKernel()"))
         self.wait_for_kernel()

@@ -9,6 +9,7 @@ from browser import Jupyter, until
 from environments import ROOT, clean_env, empty_library, need_linux, tensorflow, uv
 from overlays import Overlay
 from playwright.sync_api import expect
+from test_panel import monitors
 from uv import find_uv_bin
 
 LOAD, GPUS = "%load_ext tfnbcheck", "import tensorflow as tf\ntf.config.list_physical_devices('GPU')"
@@ -178,6 +179,19 @@ def test_during_a_cell_the_side_panel_moves_and_a_click_waits(notebook, tmp_path
     (tmp_path / "go").touch()
     expect(lab.cell(1)).to_contain_text("False")
     expect(lab.cell(0)).to_contain_text("Fixed")
+
+
+def test_polling_stops_when_the_side_panel_is_hidden_or_left_behind(notebook):
+    lab = notebook(LOAD, "import os; os.getpid()")
+    lab.run(0)
+    expect(lab.run(1)).to_contain_text(re.compile(r"\d{2,}"))
+    pid = int(lab.cell(1).locator(".jp-OutputArea-output").inner_text())
+    for leave in (lambda: lab.command("application:toggle-right-area"), lab.reload, lab.reopen):
+        lab.status.click()
+        expect(lab.side.locator("polyline")).to_be_attached()
+        until(lambda: monitors(pid))
+        leave()
+        until(lambda: not monitors(pid))
 
 
 def test_a_log_line_full_of_html_stays_text(notebook):

@@ -20,14 +20,19 @@ def gpu(start, driver):
     return lambda **variables: start(tensorflow("2.21"), LD_LIBRARY_PATH=driver, **variables)
 
 
-def monitors(kernel):
+def monitors(pid):
+    """The children that poll the driver."""
     found = []
-    for child in psutil.Process(kernel.manager.provisioner.pid).children():
+    for child in psutil.Process(pid).children():
         try:
             found += [child] * ('"interval"' in " ".join(child.cmdline()))
         except psutil.NoSuchProcess:
             continue
     return found
+
+
+def polling(kernel):
+    return monitors(kernel.manager.provisioner.pid)
 
 
 def view(kernel, cell, count):
@@ -116,29 +121,29 @@ def test_eight_gpus_their_holders_and_a_figure_that_is_missing(gpu, driver, tmp_
 def test_the_history_moves_while_a_cell_runs_and_polling_stops_with_the_last_view(gpu):
     kernel = gpu()
     kernel.load()
-    assert monitors(kernel) == []
+    assert polling(kernel) == []
     panels = [kernel.run("%tfcheck"), kernel.run("%tfcheck")]
     for panel in panels:
         view(kernel, panel, 1)
     busy, seen = kernel.send("import time; time.sleep(200)"), set()
     kernel.wait(lambda: seen.add(kernel.widget_text) or len(seen) > 5)
-    assert (busy.done, len(monitors(kernel))) == (False, 1)
+    assert (busy.done, len(polling(kernel))) == (False, 1)
     kernel.manager.interrupt_kernel()
     for panel in panels:
         view(kernel, panel, 0)
-    kernel.wait(lambda: not monitors(kernel))
+    kernel.wait(lambda: not polling(kernel))
 
 
 def test_a_stuck_driver_stops_only_the_figures(gpu):
     kernel = gpu()
     kernel.load()
     view(kernel, kernel.run("%tfcheck"), 1)
-    kernel.wait(lambda: monitors(kernel))
-    monitors(kernel)[0].send_signal(signal.SIGSTOP)
+    kernel.wait(lambda: polling(kernel))
+    polling(kernel)[0].send_signal(signal.SIGSTOP)
     assert kernel.run("import tfnbcheck.kernel.meters as m\nm.SILENCE = 1\n6 * 7").value == 42
     kernel.wait(lambda: "The driver is not answering" in kernel.widget_text)
     kernel.run("%unload_ext tfnbcheck")
-    kernel.wait(lambda: not monitors(kernel) and not kernel.widgets)
+    kernel.wait(lambda: not polling(kernel) and not kernel.widgets)
 
 
 def test_with_no_gpu_the_panel_is_calm_and_polls_nothing(start):
@@ -148,7 +153,7 @@ def test_with_no_gpu_the_panel_is_calm_and_polls_nothing(start):
     view(kernel, panel, 1)
     assert panel.shown.startswith("✔ TensorFlow 2.21.0 will run on the CPU: no NVIDIA GPU here")
     assert "tfnb-broken" not in panel.html
-    assert monitors(kernel) == []
+    assert polling(kernel) == []
 
 
 @pytest.mark.parametrize("widgets", [8, pytest.param(7, marks=pytest.mark.matrix)])
@@ -187,11 +192,11 @@ def test_the_lab_gets_a_status_and_no_comm_is_opened(gpu):
     assert statuses() == ["TensorFlow: no GPU · 0.2 of 8.0 GiB"]
     kernel.run("import os; os.environ['STANDIN_MEMORY_USED_MIB'] = '4096'")
     kernel.comm(kernel.comms[0]["comm_id"], {"panel": False, "fix": True})
-    kernel.wait(lambda: statuses()[-1] == "TensorFlow: GPU · 4.0 of 8.0 GiB" and not monitors(kernel))
+    kernel.wait(lambda: statuses()[-1] == "TensorFlow: GPU · 4.0 of 8.0 GiB" and not polling(kernel))
     kernel.send("import time; time.sleep(200)")
-    kernel.wait(lambda: monitors(kernel))
+    kernel.wait(lambda: polling(kernel))
     kernel.manager.interrupt_kernel()
-    kernel.wait(lambda: not monitors(kernel))
+    kernel.wait(lambda: not polling(kernel))
     kernel.run("%unload_ext tfnbcheck")
     assert kernel.comms[-1]["data"]["unloaded"]
     assert {one["type"] for one in kernel.comms} == {"comm_msg"}

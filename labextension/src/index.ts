@@ -52,6 +52,8 @@ function activate(
   const side = new Side();
   side.title.icon = ICON;
 
+  window.addEventListener('pagehide', () => (side.link = undefined));
+
   const refresh = () => {
     item.status = active()?.status;
     side.link = active();

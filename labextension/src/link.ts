@@ -44,7 +44,13 @@ export class Link {
     session.iopubMessage.connect(this._onMessage, this);
     session.statusChanged.connect(this._onStatus, this);
     session.kernelChanged.connect(this._onKernel, this);
-    notebook.disposed.connect(() => Signal.clearData(this));
+    notebook.disposed.connect(() => {
+      Signal.clearData(this);
+      if (this._comm && !this._comm.isDisposed && !this._kernel?.isDisposed) {
+        this._comm.send({ panel: false }); // the kernel lives on
+        this._comm.dispose();
+      }
+    });
     this._onKernel();
   }
 

@@ -74,7 +74,7 @@ def table(header: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> str:
 
 
 def _mark(state: str) -> str:
-    return f'<span class="tfnb-mark" role="img" aria-label="{summary.WORDS[state]}">{summary.MARKS[state]}</span>'
+    return f'<span class="tfnb-mark" role="img" aria-label="{summary.WORDS[state]}">{summary.MARKS[state]}</span> '
 
 
 def line(state: str, words: str) -> str:
@@ -82,7 +82,7 @@ def line(state: str, words: str) -> str:
 
 
 def _title(state: str, words: str) -> str:
-    return f'<div class="tfnb-title tfnb-{state}">{_mark(state)}{escape(words)}</div>'
+    return f'<div class="tfnb-title tfnb-{state}">{_mark(state)}<b>{escape(words)}</b></div>'
 
 
 def _card(state: str, title: str, body: str, titled: bool = True) -> str:
@@ -131,8 +131,8 @@ def fold(findings: list[Finding]) -> str:
 
 def _chain(report: Report, facts: Facts) -> str:
     links = "".join(
-        f'<div role="listitem" class="tfnb-link tfnb-{link.state}">{_mark(link.state)}<b>{link.label}</b>'
-        f'<div class="tfnb-dim">{escape(link.text)}</div></div>'
+        f'<div role="listitem" class="tfnb-link tfnb-{link.state}">{_mark(link.state)}<b>{link.label}</b> '
+        f'<span class="tfnb-dim">{escape(link.text)}</span></div>'
         for link in summary.chain(report, facts)
     )
     return f'<div class="tfnb-chain" role="list" aria-label="From the GPU to TensorFlow">{links}</div>'
