@@ -44,13 +44,9 @@ export class Link {
     session.iopubMessage.connect(this._onMessage, this);
     session.statusChanged.connect(this._onStatus, this);
     session.kernelChanged.connect(this._onKernel, this);
-    notebook.disposed.connect(() => {
-      Signal.clearData(this);
-      if (this._comm && !this._comm.isDisposed && !this._kernel?.isDisposed) {
-        this._comm.send({ panel: false }); // the kernel lives on
-        this._comm.dispose();
-      }
-    });
+    // Closing the last view ends the connection first; closing one of two leaves it.
+    session.disposed.connect(this._leave, this);
+    notebook.disposed.connect(this._leave, this);
     this._onKernel();
   }
 
@@ -82,6 +78,14 @@ export class Link {
     if (result.evalue) {
       this._waiting = {};
       throw new Error(`tfnbcheck did not load in this kernel: ${result.evalue}`);
+    }
+  }
+
+  private _leave(): void {
+    Signal.clearData(this);
+    if (this._comm && !this._comm.isDisposed) {
+      this._comm.send({ panel: false }); // the kernel lives on
+      this._comm.dispose();
     }
   }
 
