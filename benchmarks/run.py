@@ -111,6 +111,7 @@ void flood(const char *text, int count, int unique) {
     for (int i = 0; unique && i < 12; i++) word[i] = 'g' + rand() % 20;
     fprintf(stderr, "W0000 00:00:%d.%06d %7d gpu_timer.cc:114] %s%s\\n", 1900000000 + n / 999, n % 999983, 4711, text, word);
   }
+  fflush(stderr);
 }''')
 flood = ctypes.CDLL("./flood.so").flood
 """
@@ -132,6 +133,17 @@ def flood_once(setup, text, count, unique=0, argv=()):
     return result
 
 
+def written_alone(text):
+    """What the writer's own system calls cost, which no capture can go below."""
+    script = (
+        f"{FLOOD}\nimport time; began = time.time(); flood({text.encode()!r}, 10**6, 0); print(time.time() - began)"
+    )
+    with tempfile.TemporaryFile(dir=HOME) as file:
+        return min(
+            float(subprocess.check_output([sys.executable, "-c", script], cwd=HOME, stderr=file)) for _ in range(3)
+        )
+
+
 def floods():
     def median(*arguments, **options):
         return map(statistics.median, zip(*(flood_once(*arguments, **options) for _ in range(3))))
@@ -143,6 +155,10 @@ def floods():
     peer, _ = median(["%load_ext wurlitzer"], harmless, 10**6, argv=["--IPKernelApp.capture_fd_output=False"])
     row("A million harmless lines / stock kernel", ours, stock, "s", 0.5)
     row("A million harmless lines / wurlitzer", ours, peer, "s", 0.5)
+    row("The same, written to a file with no kernel at all / stock kernel", written_alone(harmless), stock, "s", None)
+    in_blocks = "import ctypes; libc = ctypes.CDLL(None); libc.setvbuf(ctypes.c_void_p.in_dll(libc, 'stderr'), buffer := ctypes.create_string_buffer(4096), 0, 4096)"
+    (ours, _), (stock, _) = (median([in_blocks, *setup], harmless, 10**6) for setup in ([LOAD], []))
+    row("The same, written 4 kB at a time / stock kernel", ours, stock, "s", 0.5)
     row("Memory for a million / 30 MB", memory, 30, "MB", 1)
     row("Memory for ten million / 30 MB", flood_once([LOAD], harmless, 10**7)[1], 30, "MB", 1)
     for name, unique in (("lines that pass through", 0), ("such lines, no two alike", 1)):

@@ -8,7 +8,7 @@ from samples import NO_DEVICE, SKIPPING, absl, cuinit
 from tfnbcheck.diagnose import diagnose
 from tfnbcheck.diagnose.scan import scan
 from tfnbcheck.diagnose.tally import Tally
-from tfnbcheck.model import Driver, Facts, Gpu, Install, Library, Package, Process, Stage, System
+from tfnbcheck.model import Driver, Facts, Gpu, Install, Library, Package, Process, Stage, System, Toolkit, Xla
 from tfnbcheck.views import text
 
 GPU = Gpu(0, "RTX 4090", (8, 9), 24 << 30, 1 << 30)
@@ -153,3 +153,19 @@ def test_pytorchs_pin_on_cudnn_is_named():
     assert report.problems[0].title == "TensorFlow 2.19.0 needs cuDNN 9.3 or later, and gets 9.1.0"
     assert "PyTorch 2.5.1 pinned it" in report.problems[0].detail
     assert report.gpu_usable is True
+
+
+@pytest.mark.parametrize(
+    ("version", "capability", "fault"),
+    [
+        ("13.0.88", (7, 0), "too new"),
+        ("13.0.88", (7, 5), None),
+        ("12.5.82", (12, 0), "too old"),
+        ("12.9.86", (12, 0), None),
+    ],
+)
+def test_ptxas_against_this_card(version, capability, fault):
+    gpu = replace(GPU, capability=capability)
+    xla = Xla("/c/libdevice.10.bc", Toolkit("/c", ptxas="/c/bin/ptxas", version=version))
+    problems = judge(driver=replace(WORKING, visible=(gpu,)), libraries=DRIVER, xla=xla).problems
+    assert [(one.id, fault in one.detail) for one in problems] == [("ptxas-too-old", True)] * bool(fault)

@@ -13,7 +13,7 @@ from samples import CAUSES, HARMLESS, UNEXPLAINED, absl, cuinit, no_library
 
 import tfnbcheck
 from tfnbcheck import rules
-from tfnbcheck.diagnose import explain
+from tfnbcheck.diagnose import diagnose, explain
 from tfnbcheck.diagnose.sieve import Sieve
 from tfnbcheck.diagnose.tally import Tally
 from tfnbcheck.logs.files import UnreadableError
@@ -179,3 +179,12 @@ def test_the_folders_that_xla_searched_go_with_its_complaint():
         "Searched for CUDA in the following directories:\n  ./cuda_sdk_lib\n  .\nYou can choose the search directory"
     )
     assert Sieve(Tally()).feed(f"{complaint}\n{folders}\nmine\n".encode()) == b"mine\n"
+
+
+@given(st.lists(st.sampled_from(LINES), max_size=40))
+def test_sifting_a_block_of_new_lines_at_once_gives_what_reading_each_gives(lines):
+    new = [absl("W", "x.cc:1", f"never seen {'z' * n}") for n in range(60)]
+    data = "\n".join([*new[:30], *lines, *new[30:], ""]).encode()
+    at_once, singly = Sieve(Tally()), Sieve(Tally())
+    assert at_once.feed(data) == b"".join(singly.feed(line + b"\n") for line in data.split(b"\n")[:-1])
+    assert diagnose(at_once.tally, None) == diagnose(singly.tally, None)

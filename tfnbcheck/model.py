@@ -158,7 +158,6 @@ class Toolkit:
     libdevice: str | None = None
     ptxas: str | None = None
     version: str = ""
-    targets: tuple[int, ...] = ()  # 86 for sm_86
 
 
 @dataclass(frozen=True)

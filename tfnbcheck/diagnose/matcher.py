@@ -7,7 +7,7 @@ from collections import Counter
 from functools import lru_cache
 from itertools import product
 from operator import not_
-from typing import Iterable, Iterator, NamedTuple
+from typing import AbstractSet, Iterable, Iterator, NamedTuple
 
 from ..logs import formats
 from ..rules import FAILURES, HARMLESS, RULES
@@ -17,6 +17,7 @@ _FOLD = bytes.maketrans(b"ABCDEFGHIJKLMNOPQRSTUVWXYZ\\", b"abcdefghijklmnopqrstu
 _IGNORED = b" \t\r\n'\"`_*>#|" + bytes(range(128, 256))
 _LETTERS = bytes(code | 32 if chr(code).isalpha() and code < 128 else 10 if code == 10 else 32 for code in range(256))
 _DIGITS = b"0123456789"
+_MARKED = b"tfnbcheckmark"
 
 
 class Sign(NamedTuple):
@@ -47,14 +48,19 @@ _ROLES = ("broken", "degraded", "symptoms", "clues", "unless")
 
 
 @lru_cache(maxsize=None)
+def _whole_words(sign: Sign) -> frozenset[bytes]:
+    phrase = re.sub(r"[A-Za-z]*\*[A-Za-z]*", " ", sign.phrase) if "*" in sign.phrase else sign.phrase
+    return frozenset(words(phrase.encode()))
+
+
+@lru_cache(maxsize=None)
 def _index() -> tuple[dict[bytes, list[tuple[int, Sign]]], frozenset[bytes]]:
     """Each sign filed under its most telling whole word, and the words that make a line worth a closer look."""
-    signs = [(sign, words(re.sub(r"[A-Za-z]*\*[A-Za-z]*", " ", sign.phrase).encode())) for sign in _signs()]
+    signs = [(sign, sorted(_whole_words(sign))) for sign in _signs()]
     uses = Counter(word for _, own in signs for word in own)
     index: dict[bytes, list[tuple[int, Sign]]] = {}
     for order, (sign, own) in enumerate(signs):
-        # A phrase with no whole word is filed under the empty word, which every record has.
-        anchor = min(own, key=lambda word: (-min(len(word), 7), uses[word]), default=b"")
+        anchor = min(own, key=lambda word: (-min(len(word), 7), uses[word]))
         index.setdefault(anchor, []).append((order, sign))
     return index, frozenset(index).union(word for word in uses if len(word) > 6)
 
@@ -66,11 +72,28 @@ def is_telling(text: str) -> bool:
 
 def are_telling(lines: Iterable[bytes]) -> Iterator[bool]:
     """For many raw lines at once: False if a line is surely plain text that is part of no phrase."""
-    text = b"\n".join(lines)
+    return _have(_mark(b"\n".join(lines)), _index()[1] | formats.WORDS | {_MARKED})
+
+
+def may_match(block: bytes, also: frozenset[bytes]) -> Iterator[bool] | None:
+    """For raw lines that are not wrapped: which could hold a phrase, or have a word of `also`. None if none."""
+    index, marked = _index()[0], _mark(block)
+    present = set(words(marked))
+    if _MARKED in present:  # the marks are parts of words
+        present.update(words(block))
+    anchors = {word for word in present & index.keys() if any(_whole_words(sign) <= present for _, sign in index[word])}
+    wanted = anchors | (present & {*also, _MARKED})
+    return _have(marked, wanted) if wanted else None
+
+
+def _mark(text: bytes) -> bytes:
     for mark in formats.MARKS:
-        text = text.replace(mark, b" e ")
-    telling = _index()[1] | formats.WORDS
-    return map(not_, map(telling.isdisjoint, map(bytes.split, text.translate(_LETTERS).split(b"\n"))))
+        text = text.replace(mark, b" %s " % _MARKED)
+    return text
+
+
+def _have(text: bytes, wanted: AbstractSet[bytes]) -> Iterator[bool]:
+    return map(not_, map(wanted.isdisjoint, map(bytes.split, text.translate(_LETTERS).split(b"\n"))))
 
 
 @lru_cache(maxsize=None)
@@ -102,7 +125,7 @@ def _ends_word(message: str, phrase: str) -> bool:
 def match(message: str) -> tuple[list[Sign], tuple[bytes, ...]]:
     """The signs in a message, and the pieces of phrases that the same message with other numbers could hold."""
     index, raw, data = _index()[0], message.encode("utf-8", "replace"), squash(message)
-    found = {b"", *words(raw)}
+    found = set(words(raw))
     if b"\n" in raw:  # a line can be wrapped in the middle of a word
         found.update(words(raw.replace(b"\n", b"")))
     blind = data.translate(None, _DIGITS)

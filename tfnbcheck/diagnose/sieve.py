@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from itertools import repeat
 
 from ..logs import formats
 from ..rules import HARMLESS, RULES
-from .tally import Reading, Tally
+from . import matcher
+from .tally import EXAMPLES, Reading, Tally
 
 LINE_LIMIT = 1 << 16  # a longer line passes through unread
+MANY_SHAPES = 50  # new ones in a block, from which sifting them all at once is quicker
 RECORD_PATIENCE = 10  # calls of `release` for which an unfinished record waits for its end
 _MORE = {one.id: one.more.encode() for kinds in (RULES, HARMLESS) for one in kinds if one.more}
 _OPENING = re.compile(rb"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{1,9}: [IWEF] |[IWEF]\d{4} \d\d:\d\d:\d")
@@ -79,7 +82,17 @@ class Sieve:
                 self.held += len(shapes) * hold
                 self._record, self._tracing = readings[list(counts).index(shapes[-1])] if hold else None, False
                 return b"" if hold else block + b"\n"
-        return b"".join(map(self._line, block.split(b"\n"), shapes))
+        if len(counts) - len(readings) < MANY_SHAPES:
+            return b"".join(map(self._line, block.split(b"\n"), shapes))
+        # Lines that never repeat: read only those that could matter. Unknown errors do until there are enough examples.
+        enough = self.tally.errors.roles.get("failure", 0) >= EXAMPLES
+        matters = matcher.may_match(block, frozenset() if enough else formats.ERROR_WORDS)
+        if matters is None and not self._record:
+            return block + b"\n"
+        lines = zip(block.split(b"\n"), shapes, matters or repeat(False))
+        return b"".join(
+            self._line(line, shape) if read or self._record else line + b"\n" for line, shape, read in lines
+        )
 
     def _stand_alone(self, block: bytes, shapes: list[bytes], readings: list[Reading]) -> bool:
         """Whether each line is one whole record, with nothing before it."""

@@ -45,10 +45,10 @@ _ESCAPES = re.compile(r"(?:\x1b|\\u001b|\\x1b|\\033|␛)\[[0-9;?]{0,32}[A-Za-z]|
 _CHINESE = {"段错误": "Segmentation fault", "非法指令": "Illegal instruction", "已杀死": "Killed"}
 # A line that `parse` does not call plain has one of these words, in any case, or one of these marks. So has one that
 # `clean` would change.
-WORDS = frozenset(
-    b"i w e f cc h op killed aborted abort segmentation illegal fatal error critical terminate traceback "
-    b"tensorflow absl root".split()
+ERROR_WORDS = frozenset(
+    b"e f op killed aborted abort segmentation illegal fatal error critical terminate traceback".split()
 )
+WORDS = ERROR_WORDS | frozenset(b"i w cc h tensorflow absl root".split())
 MARKS = (b"rror", b"xception", b"arning", b"\x1b", b"1b[", b"33[", *map(str.encode, ["␛", *_CHINESE]))
 # Numbers, decimal or hexadecimal, are what differs between two prints of one message.
 _NUMBERS = b"0123456789abcdef"

@@ -40,24 +40,23 @@ def _libdevice(root: str) -> str | None:
 
 
 @lru_cache(maxsize=32)
-def _ask(ptxas: str, _modified: int) -> tuple[str, tuple[int, ...]] | None:
-    """Its version and targets, or None if it does not run. XLA then goes on to the next."""
+def _version(ptxas: str, _modified: int) -> str | None:
+    """None if it does not run. XLA then goes on to the next."""
     try:
-        trials = [Trial([ptxas, option], os.environ.copy(), limit=5) for option in ("--version", "--help")]
+        trial = Trial([ptxas, "--version"], os.environ.copy(), limit=5)
     except OSError:
         return None
-    version = re.search(r"\bV(\d+\.[\d.]+)", trials[0].output())
-    targets = {int(target) for target in re.findall(r"'sm_(\d+)'", trials[1].output())}
-    return None if "crashed" in trials[0].failure else (version[1] if version else "", tuple(sorted(targets)))
+    version = re.search(r"\bV(\d+\.[\d.]+)", trial.output())
+    return None if "crashed" in trial.failure else version[1] if version else ""
 
 
 def _toolkit(root: str, folder: str, release: tuple[int, ...]) -> Toolkit:
     """With the ptxas in `folder`, if XLA would take it. From 2.17 it passes over old ones, and one with a bug."""
     ptxas = os.path.join(folder, "ptxas.exe" if sys.platform == "win32" else "ptxas")
-    answer = _ask(ptxas, files.modified(ptxas)) if os.path.isfile(ptxas) else None
-    if answer and not (release >= (2, 17) and (() < numbers(answer[0]) < (11, 8) or answer[0] == "12.3.103")):
-        return Toolkit(os.path.abspath(root), _libdevice(root), os.path.abspath(ptxas), *answer)
-    return Toolkit(os.path.abspath(root), _libdevice(root))
+    version = _version(ptxas, files.modified(ptxas)) if os.path.isfile(ptxas) else None
+    if version is None or (release >= (2, 17) and (() < numbers(version) < (11, 8) or version == "12.3.103")):
+        return Toolkit(os.path.abspath(root), _libdevice(root))
+    return Toolkit(os.path.abspath(root), _libdevice(root), os.path.abspath(ptxas), version)
 
 
 def read(tensorflow: Install, process: Process) -> Xla:

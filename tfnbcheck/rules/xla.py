@@ -12,6 +12,9 @@ from .base import Note, Rule, Sighting, before_devices, cuda_wheels, tensorflow
 _FLAG = re.compile(r"""--xla_gpu_cuda_data_dir=(?:"[^"]*"|'[^']*'|\S*)""")
 # The list of folders that follows a complaint about either file.
 _SEARCHED = r"(?:.{0,200}\.cc:\d+\] )?(?:Searched for CUDA in|You can choose the search directory|  \S{0,999}\s?$)"
+# From this ptxas on, cards below that compute capability are gone; or cards from that one on are known.
+_DROPPED = (((11,), (3, 5)), ((12,), (5, 0)), ((13,), (7, 5)))
+_ADDED = (((11,), (8, 0)), ((11, 8), (9, 0)), ((12, 8), (10, 0)))
 _USES = "Keras compiles with XLA by default, so `fit` on the GPU can fail."
 
 
@@ -26,12 +29,13 @@ def _shortfall(toolkit: Toolkit, facts: Facts) -> str:
         return "is older than the {}.{} that XLA needs".format(*oldest)
     if toolkit.version == "12.3.103" and _release(facts) >= (2, 16):
         return "has a bug, for which XLA refuses it"
+    version = numbers(toolkit.version)
     for gpu in facts.driver.visible:
-        if gpu.capability and toolkit.targets:
-            major, minor = gpu.capability
-            if not any(major * 10 <= target <= major * 10 + minor for target in toolkit.targets):
-                age = "too new" if major * 10 + minor < min(toolkit.targets) else "too old"
-                return f"is {age} to compile for your {gpu.name} (compute capability {major}.{minor})"
+        if (card := gpu.capability) and version:
+            dropped = any(version >= since and card < oldest for since, oldest in _DROPPED)
+            if dropped or any(version < since and card >= first for since, first in _ADDED):
+                target = "your {} (compute capability {}.{})".format(gpu.name, *card)
+                return f"is {'too new' if dropped else 'too old'} to compile for {target}"
     return ""
 
 
