@@ -42,7 +42,6 @@ FAULTS = {
 _NEW_PTXAS = """#!/bin/sh
 case $1 in
 --version) echo "Cuda compilation tools, release 13.0, V13.0.88";;
---help) echo "Allowed values for this option: 'sm_75','sm_80','sm_120'.";;
 *) echo "ptxas fatal   : Value 'sm_70' is not defined for option 'gpu-name'" >&2; exit 255;;
 esac
 """

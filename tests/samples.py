@@ -113,6 +113,7 @@ HARMLESS = {
     "register-spill": absl("I", "subprocess_compilation.cc:348", "ptxas warning : Registers are spilled to local memory in function 'f', 8 bytes spill stores\n"),
     "ptx-feature": "'+ptx86' is not a recognized feature for this target (ignoring feature)",
     "optimizer-fallback": absl("E", "meta_optimizer.cc:967", "remapper failed: INVALID_ARGUMENT: Mutation::Apply error"),
+    "type-inference": absl("W", "type_inference.cc:340", "Type inference failed. This indicates an invalid graph that escaped type checking. INVALID_ARGUMENT: input 1:\ntype_id: TFT_OPTIONAL\nargs {\n  type_id: TFT_INT32\n}\n is neither a subtype nor a supertype"),
     "auto-shard": dated("W", "auto_shard.cc:786", 'AUTO sharding policy will apply DATA sharding policy as it failed to apply FILE sharding policy: name: "T/_1"\nop: "TensorSliceDataset"\nattr {\n  key: "Toutput_types"\n}'),
     "shuffle-buffer": absl("I", "shuffle_dataset_op.cc:453", "ShuffleDatasetV3:2: Filling up shuffle buffer (this may take a while): 7 of 9"),
     "dataset-notice": absl("W", "cache_dataset_ops.cc:917", "The calling iterator did not fully read the dataset being cached."),

@@ -208,3 +208,18 @@ def test_use_while_the_slow_imports_are_half_done(start, use):
     )
     assert cell.error is None
     assert "stopped watching" not in cell.stderr
+
+
+def test_a_typo_and_another_packages_fault_get_no_card(kernel, tmp_path):
+    for name in ("pandas_like", "keras_like"):
+        (tmp_path / "site-packages").mkdir(exist_ok=True)
+        (tmp_path / "site-packages" / f"{name}.py").write_text("raise ImportError('numpy.core.umath failed to import')")
+    kernel.run("sys.path.append(os.path.abspath('site-packages'))")
+    assert (
+        kernel.run(
+            "raise ImportError(\"cannot import name 'Dnese' from 'keras.layers' (/v/site-packages/keras)\")"
+        ).shown
+        == ""
+    )
+    assert kernel.run("import pandas_like").shown == ""
+    assert "[numpy-incompatible]" in kernel.run("import keras_like").shown

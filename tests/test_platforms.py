@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 import pytest
-from samples import NO_DEVICE, SKIPPING, absl, cuinit
+from samples import HARMLESS, NO_DEVICE, SKIPPING, absl, cuinit
 
+import tfnbcheck
 from tfnbcheck.diagnose import diagnose
 from tfnbcheck.diagnose.scan import scan
 from tfnbcheck.diagnose.tally import Tally
@@ -115,7 +116,7 @@ def hidden(env, starting_env=None, stage=Stage.FRESH):
 
 
 def test_a_deliberately_hidden_gpu_is_quiet_and_a_schedulers_set_is_never_widened():
-    assert hidden({"CUDA_VISIBLE_DEVICES": "-1"}).quiet
+    assert hidden({"CUDA_VISIBLE_DEVICES": "-1", "NVIDIA_VISIBLE_DEVICES": "all"}).quiet
     assert hidden({"CUDA_VISIBLE_DEVICES": "3"}).automatic.env == {"CUDA_VISIBLE_DEVICES": None}
     slurm = {"SLURM_JOB_ID": "7", "CUDA_VISIBLE_DEVICES": ""}
     assert hidden(slurm).automatic is None
@@ -169,3 +170,20 @@ def test_ptxas_against_this_card(version, capability, fault):
     xla = Xla("/c/libdevice.10.bc", Toolkit("/c", ptxas="/c/bin/ptxas", version=version))
     problems = judge(driver=replace(WORKING, visible=(gpu,)), libraries=DRIVER, xla=xla).problems
     assert [(one.id, fault in one.detail) for one in problems] == [("ptxas-too-old", True)] * bool(fault)
+
+
+def test_an_old_display_card_beside_a_good_one_is_no_fault():
+    old, tf = Gpu(1, "GT 710", (3, 5)), replace(install(), capabilities=((6, 0), (8, 9)))
+    xla = Xla("/c/libdevice.10.bc", Toolkit("/c", ptxas="/c/bin/ptxas", version="12.5.82"))
+    facts = {"tensorflow": tf, "libraries": DRIVER, "xla": xla}
+    assert judge(driver=replace(WORKING, visible=(GPU, old)), **facts).verdict == "ok"
+    assert judge(driver=replace(WORKING, visible=(old,)), **facts).problems[0].id == "gpu-arch-unsupported"
+    ignored = absl("I", "gpu_device.cc:1", "Ignoring visible gpu device (device: 1) with Cuda compute capability 3.0.")
+    assert tfnbcheck.explain(f"{ignored}\n{HARMLESS['gpu-created']}").verdict == "ok"
+
+
+@pytest.mark.parametrize(("chosen", "verdict"), [("0", "degraded"), ("1", "ok")])
+def test_the_card_that_is_full_is_the_one_that_tensorflow_gets(chosen, verdict):
+    gpus = replace(GPU, memory_used=GPU.memory_total), replace(GPU, index=1)
+    process = Process(env={"CUDA_VISIBLE_DEVICES": chosen})
+    assert judge(driver=replace(WORKING, gpus=gpus), libraries=DRIVER, process=process).verdict == verdict

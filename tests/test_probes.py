@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from environments import clean_env, empty_library, need, need_linux, tensorflow
+from environments import clean_env, empty_library, need, need_linux, site_packages, tensorflow
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -102,3 +102,34 @@ def test_a_library_that_crashes_as_it_loads_is_blamed_and_passed_over(tmp_path, 
     preload = findings["cuda-library-conflict"]["fixes"][0]["preload"]
     assert any(path.endswith("nvidia/cufft/lib/libcufft.so.11") for path in preload)
     assert str(bad) not in preload
+
+
+def test_a_gpu_that_another_package_has_already_lost_is_not_called_fixed(tmp_path, driver):
+    script = (
+        "import ctypes, tfnbcheck\nctypes.CDLL('libcuda.so.1').cuInit(0)\nprint(tfnbcheck.fix('gpu-hidden')[0].status)"
+    )
+    assert (
+        run(tensorflow("2.21"), tmp_path, "-c", script, LD_LIBRARY_PATH=driver, CUDA_VISIBLE_DEVICES=3).stdout
+        == "restart\n"
+    )
+
+
+def test_absent_bindings_cost_the_figures_and_do_not_blame_the_driver(tmp_path, driver):
+    (tmp_path / "pynvml.py").write_text("raise ImportError")
+    script = "import os, sys, tfnbcheck\nsys.path.insert(0, os.getcwd())\nreport = tfnbcheck.check()\nprint(report.problems[0].id, report.facts.driver.nvml)"
+    assert run(tensorflow("2.21"), tmp_path, "-c", script, LD_LIBRARY_PATH=driver).stdout == "cuda-library-missing 0\n"
+
+
+def test_a_vendored_tensorflow_is_known_by_its_files_and_one_further_down_the_path_does_not_count(tmp_path):
+    (tmp_path / "tensorflow").symlink_to(site_packages(tensorflow("2.21")) / "tensorflow")
+    script = "import sys, tfnbcheck\nsys.path.append('later')\nreport = tfnbcheck.check()\nprint(report.facts.tensorflow.version, report.verdict)"
+    for name in ("tensorflow_cpu-2.19.0", "tensorflow_gpu-2.9.0"):
+        (tmp_path / "later" / f"{name}.dist-info").mkdir(parents=True)
+    assert run(sys.executable, tmp_path, "-c", script).stdout == "2.21.0 ok\n"
+
+
+def test_a_script_called_tensorflow_is_named(tmp_path):
+    (tmp_path / "tensorflow.py").touch()
+    (finding,) = check(tensorflow("2.21"), tmp_path)["findings"]
+    assert str(tmp_path / "tensorflow.py") in finding["detail"]
+    assert [fix["title"] for fix in finding["fixes"]] == ["Rename that file"]

@@ -63,3 +63,8 @@ def test_the_report_has_only_the_variables_that_matter(tmp_path):
     rows = page.partition("### Variables")[2].partition("###")[0].replace("\\", "").strip().splitlines()[2:]
     assert rows == ["| CUDA_VISIBLE_DEVICES | GPU-<uuid> |  |", "| XLA_FLAGS | --xla_dump_to=~/dump |  |"]
     assert str(tmp_path) not in page.replace("\\", "")
+
+
+def test_a_command_to_copy_still_runs_and_json_in_a_notebook_is_redacted():
+    assert redact.redact_command('"/data/people/jroe/My Envs/python" -m pip') == '"$HOME/My Envs/python" -m pip'
+    assert redact.redact_values({"evidence": ["/data/people/jroe/x"], "count": 1}) == {"evidence": ["~/x"], "count": 1}

@@ -168,9 +168,15 @@ def test_the_page_of_causes_is_up_to_date():
     assert (ROOT / "docs" / "causes.md").read_text(encoding="utf-8") == page(), "run: python docs/causes.py"
 
 
-def test_another_programs_lines_are_not_folded_for_starting_like_tensorflows():
-    lines = b"hostname: db7\nTotal memory: 9 GB\nDMA: on\nworker 3 got SIGSEGV\n"
-    assert Sieve(Tally()).feed(lines) == lines
+@pytest.mark.parametrize("before", ["optimizer-fallback", "type-inference", "auto-shard"])
+def test_another_programs_lines_are_neither_held_nor_blamed_on_tensorflow(before):
+    lines = (
+        b"loss: 0.25\nfatal: not a git repository\nhostname: db7\nworker 3 got SIGSEGV\nthe operation took too long\n"
+        b"./ffmpeg: libc.so.6: version 'GLIBC_2.38' not found\nrsync: fork: Cannot allocate memory\n"
+    )
+    sieve = Sieve(Tally())
+    assert sieve.feed(HARMLESS[before].encode() + b"\n" + lines) == lines
+    assert diagnose(sieve.tally, None).verdict == "ok"
 
 
 def test_the_folders_that_xla_searched_go_with_its_complaint():

@@ -13,6 +13,10 @@ When = Literal["now", "restart", "manual"]
 # process: touches this process only. choice: changes what the user may have chosen. install: changes packages.
 Consent = Literal["process", "choice", "install"]
 
+_BUILDS = ("", "-cpu", "-gpu", "-intel", "-macos", "-rocm", "-aarch64", "-cpu-aws")
+DISTRIBUTIONS = tuple(name + build for name in ("tensorflow", "tf-nightly") for build in _BUILDS)
+XLA_FOLDER_FLAG = re.compile(r"""--xla_gpu_cuda_data_dir=(?:"([^"]*)"|'([^']*)'|(\S*))""")
+
 
 def numbers(version: str) -> tuple[int, ...]:
     """The leading numbers of a version: (2, 21, 0) for 2.21.0rc1, and () if it has none."""
@@ -57,6 +61,7 @@ class Process:
     stage: Stage = Stage.FRESH
     listed: int | None = None  # how many GPUs TensorFlow listed, if it has and that can be read
     cudart_missed: bool = False  # TensorFlow was imported without the CUDA runtime, which is final
+    driver_touched: bool = False  # other code has loaded the driver, and may have started it
     watched: bool = False  # all that TensorFlow printed since its import was seen
     ended: bool = False  # the log at hand is that of an earlier process, which died
     remembered: tuple[str, ...] = ()  # causes whose fixes this kernel will apply as TensorFlow is imported
@@ -71,6 +76,7 @@ class Package:
     version: str
     requires: tuple[str, ...] = ()
     installer: str = ""
+    folder: str = ""  # the site-packages that it is in
 
 
 @dataclass(frozen=True)
@@ -188,6 +194,7 @@ class Facts:
     xla: Xla | None = None  # None if there is no GPU to compile for
     elsewhere: tuple[Interpreter, ...] = ()
     toolkits: tuple[str, ...] = ()  # the versions of the CUDA toolkits that are installed
+    impostor: str = ""  # a `tensorflow.py` that is imported in place of the package
     missing_runtime: tuple[str, ...] = ()
 
     def library(self, name: str) -> Library | None:

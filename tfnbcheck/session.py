@@ -65,7 +65,9 @@ class Session:
     def _gather(self, fresh: bool) -> Facts:
         facts = gather(self.starting_env, self.watched, reuse=not fresh)
         stage = self._stage(facts.process) if facts.process.stage == Stage.LISTED else facts.process.stage
-        return replace(facts, process=replace(facts.process, stage=stage, remembered=_remembered()))
+        touched = facts.process.driver_touched and not self.mapped_driver
+        here = replace(facts.process, stage=stage, driver_touched=touched, remembered=_remembered())
+        return replace(facts, process=here)
 
     @property
     def last_facts(self) -> Facts | None:

@@ -22,7 +22,7 @@ _AFTER_NUMBER = re.compile(rb"\n(?!\d{4}-)[0-9a-f]")
 
 class Sieve:
     def __init__(self, tally: Tally) -> None:
-        self.tally = tally
+        self.tally, tally.live = tally, True
         self.fold = True  # whether harmless records are held back
         self.held = 0  # lines held back so far
         self.partial = b""  # a line that has no end yet
@@ -105,9 +105,8 @@ class Sieve:
         return not any(_continues(kind, line) for kind in kinds for line in examples)
 
     def _holds(self, reading: Reading) -> bool:
-        # Python's own messages and news of a death come only from other programs, whose output stays whole.
-        foreign = reading.line.kind == "X" or reading.kind == "kernel-crashed"
-        return not foreign and (reading.problem or (self.fold and bool(reading.kind)))
+        # Python's own messages reach the descriptor only from other programs, whose output stays whole.
+        return reading.line.kind != "X" and (reading.problem or (self.fold and bool(reading.kind)))
 
     def _line(self, line: bytes, shape: bytes, end: bytes = b"\n") -> bytes:
         record, tracing = self._record, self._tracing

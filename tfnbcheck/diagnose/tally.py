@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import NamedTuple
 
 from ..logs import formats
@@ -11,6 +12,9 @@ from . import matcher
 EXAMPLES = 8  # kept for each role of each cause
 EXAMPLE_LENGTH = 1500
 CACHE_BYTES = 2 << 20
+_OURS = re.compile(
+    r"(?i)tensorflow|cu(?:da|dnn|blas|fft|solver|sparse|pti)|nccl|ptx|libdevice|zlibwapi|GPU dev|XLA|\[Op:"
+)
 _PROBLEMS = ("broken", "degraded")
 
 
@@ -55,6 +59,7 @@ class Tally:
         self.causes: dict[str, Seen] = {}
         self.harmless: dict[str, Seen] = {}
         self.errors = Seen()
+        self.live = False  # the lines come from a running process, and not from a log that someone chose
         self.cell: int | None = None
         self.readings: dict[bytes, Reading] = {}
         self._codes: dict[bytes, tuple[bytes, ...]] = {}  # for shapes whose numbers matter, such as an error code
@@ -97,6 +102,11 @@ class Tally:
         line = formats.parse(text.partition("\n")[0])
         # Before a header stands only a prefix or a progress bar; before "Aborted" can stand the reason.
         signs, pieces = matcher.match(text[line.body :] + f"\n{text[: line.body]}" * (line.kind == "X"))
+        if self.live and line.kind in "PX":
+            # Any program can write to the descriptor. With no header, a line has to say that it is about the GPU.
+            ours = bool(_OURS.search(text))
+            signs = [sign for sign in signs if sign.phrase[0] == ">" or (ours and sign.role != "harmless")]
+            line = line if ours else line._replace(level="")
         vetoed = {sign.owner for sign in signs if sign.role == "unless"}
         signs = [sign for sign in signs if sign.owner not in vetoed]
         # Any program can start a line with "hostname:"; only after a header is it TensorFlow's.

@@ -154,7 +154,11 @@ def _attempt(session: Session, finding: Finding, request: _Request) -> Outcome:
     for other in before.problems:  # one fix can clear several findings
         if other.automatic == fix and other.id != cause:
             _confirm(session, other)
-    return Outcome(cause, "fixed", f"Checked again, and the fault is gone.{warnings}", fix)
+    left = next((other.title for other in session.report().problems if other.id == cause), None)
+    checked = (
+        f"The setting is made, but it cannot change this: {left}." if left else "Checked again, and the fault is gone."
+    )
+    return Outcome(cause, "fixed", checked + warnings, fix)
 
 
 def _apply(session: Session, cause: str, fix: Fix) -> None:

@@ -12,7 +12,7 @@ from ..fixes import plan
 from ..logs.files import UnreadableError, read_file, read_text
 from ..session import SESSION
 from ..views import html, markdown, text
-from ..views.redact import redact
+from ..views.redact import redact, redact_values
 from .cell import Cell
 from .outputs import bundle
 from .watcher import Watcher
@@ -79,7 +79,7 @@ def _explain(cell: Cell, arguments: Namespace) -> None:
         except UnreadableError as error:
             raise UsageError(f"{name} {error}") from None
         if arguments.json:
-            print(json.dumps(report.to_dict()))
+            print(json.dumps(redact_values(report.to_dict())))
         else:
             label = f"{name}\n" * (len(sources) > 1)
             cell.show(bundle(html.prose(label) + html.overview(report), label + text.report(report)))

@@ -22,7 +22,7 @@ from .settings import Settings
 if TYPE_CHECKING:
     from .presenter import Presenter
 
-POLL = 0.1
+POLL, DOZE = 0.1, 0.5  # seconds between looks: in and just after a cell, and otherwise
 HEAD_START = 0.02  # for the load cell, which would otherwise share the GIL with the slow imports
 PATIENCE = 1.5  # seconds that the end of a cell waits for facts, and only to explain a fault that it has just seen
 
@@ -34,7 +34,7 @@ class Watcher:
         self.cell: Cell | None = None  # running, or the last to run
         self.first_cell: Cell | None = None
         self.journal: Journal | None = None
-        self.running = self.saw_import = False
+        self.running = self.saw_import = self._dozing = False
         self.active_at = time.monotonic()
         self._capture: Capture | None = None
         self._presenter: Presenter | None = None
@@ -183,6 +183,8 @@ class Watcher:
             if self.busy or hidden:
                 return
         self._info = info
+        if self._dozing:
+            self._wake.set()
         self.cell = Cell(self.shell, getattr(info, "cell_id", None))
         self.first_cell = self.first_cell or self.cell
         self._reruns[self.cell.identity] = self.cell
@@ -263,6 +265,8 @@ class Watcher:
         while self.running and not self._failed:
             self._wake.clear()
             tick()
+            self._dozing = True  # first, so that a cell which starts just now wakes this thread
+            self._dozing = not self.busy and time.monotonic() - self.active_at > 2
             if self.running:
-                self._wake.wait(POLL)
+                self._wake.wait(DOZE if self._dozing else POLL)
         release_thread(self.shell)

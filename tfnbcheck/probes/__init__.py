@@ -16,9 +16,12 @@ def gather(starting_env: Mapping[str, str], watched: bool = False, reuse: bool =
     here = process.read(loaded, starting_env, watched)
     driver_trial = driver.Probe(here, loaded, reuse)  # runs while the rest is read
     installed = packages.read()
-    tensorflow = install.read(installed)
+    module = install.locate()
+    tensorflow = install.read(module, installed)
     lacking = tuple(file for file in (tensorflow.runtime if tensorflow else ()) if not LOADER.find(file, here, None))
-    facts = Facts(system.read(), here, installed, tensorflow, missing_runtime=lacking)
+    facts = Facts(
+        system.read(), here, installed, tensorflow, impostor="" if tensorflow else module, missing_runtime=lacking
+    )
     library_trial = None
     if tensorflow and tensorflow.files and (facts.system.cards or driver_trial.present):
         library_trial = libraries.Probe(tensorflow, here, loaded, driver_trial.path)

@@ -60,8 +60,11 @@ def try_cuda(cuda: ctypes.CDLL) -> None:
 
 
 def try_nvml(library: ctypes.CDLL, interval: float | None) -> None:
-    import pynvml
-
+    try:
+        import pynvml
+    except ImportError:  # that costs the figures, and is no fault of the driver
+        say(nvml=library.nvmlInit_v2())
+        return
     pynvml.nvmlLib = library  # or it would look for a copy of its own
 
     def ask(name: str, *arguments: object) -> Any:

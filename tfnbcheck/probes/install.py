@@ -7,25 +7,26 @@ import re
 import sys
 from typing import Mapping
 
-from ..model import Install, Package
+from ..model import DISTRIBUTIONS, Install, Package
 from . import files
 from .loader import LOADER
 
 _NAMES = ("cudart", "cublasLt", "cublas", "cufft", "curand", "cusparse", "cusolver", "cudnn", "cupti")
 # Releases that ship no cudnn_version.h were built with these, for each CUDA.
 _CUDNN = {"10.1": "7.6", "11.0": "8.0", "11.2": "8.1", "11.8": "8.6"}
-_DISTRIBUTION = re.compile(r"(?:tensorflow|tf-nightly)(?:-(?:cpu|gpu|intel|macos|rocm|aarch64|cpu-aws))?$")
 
 
-def locate() -> str | None:
+def locate() -> str:
+    """The file that `import tensorflow` runs, or nothing."""
     imported = getattr(sys.modules.get("tensorflow"), "__dict__", {}).get("__file__")
-    folders = [os.path.dirname(imported)] if imported else [os.path.join(entry, "tensorflow") for entry in sys.path]
-    return next((os.path.abspath(one) for one in folders if os.path.isfile(os.path.join(one, "__init__.py"))), None)
+    names = (os.path.join("tensorflow", "__init__.py"), "tensorflow.py")
+    paths = [imported] if imported else [os.path.join(entry, name) for entry in sys.path for name in names]
+    return next(map(os.path.abspath, filter(os.path.isfile, paths)), "")
 
 
-def read(packages: Mapping[str, Package]) -> Install | None:
-    path = locate()
-    if path is None:
+def read(module: str, packages: Mapping[str, Package]) -> Install | None:
+    path, name = os.path.split(module)
+    if name != "__init__.py":
         return None
     header = files.read(path, "include/external/local_config_cuda/cuda/cuda/cuda_config.h")
     config = dict(re.findall(r'(?m)^#define TF_(\w+?)(?:_VERSION)? "?([^"\n]*)', header))
@@ -64,15 +65,18 @@ def read(packages: Mapping[str, Package]) -> Install | None:
 
 def _owner(path: str, packages: Mapping[str, Package], build: str) -> Package:
     """The distribution whose files these are. With several in one folder, the files themselves say which came last."""
-    owners = [package for name, package in packages.items() if _DISTRIBUTION.match(name)]
-    if len(owners) > 1:
-        setup = files.read(path, "tools/pip_package/setup.py")
-        version = re.search(r"(?m)^_VERSION = '([\d.]+)", setup)
-        owners.sort(
-            key=lambda package: (
-                not (version and package.version.startswith(version[1])),
-                not any(line.startswith("numpy") for line in package.requires),  # a shim for another distribution
-                package.name.endswith("-cpu") != (build == "cpu"),
-            )
-        )
-    return owners[0] if owners else Package("tensorflow", "")
+    owners = [packages[name] for name in DISTRIBUTIONS if name in packages]
+    owners = [package for package in owners if package.folder == os.path.dirname(path)]
+    if len(owners) == 1:
+        return owners[0]
+    stated = re.search(r"(?m)^_VERSION = '([\d.]+)", files.read(path, "tools/pip_package/setup.py"))
+    version = stated[1] if stated else ""
+    return min(
+        owners,
+        key=lambda package: (
+            not package.version.startswith(version),
+            not any(line.startswith("numpy") for line in package.requires),  # a shim for another distribution
+            package.name.endswith("-cpu") != (build == "cpu"),
+        ),
+        default=Package("tensorflow", version),
+    )

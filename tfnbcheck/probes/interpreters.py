@@ -8,7 +8,7 @@ import sys
 from contextlib import suppress
 from typing import Iterator
 
-from ..model import Interpreter, Process
+from ..model import DISTRIBUTIONS, Interpreter, Process
 from . import files, packages
 
 _PYTHON = "python.exe" if sys.platform == "win32" else "python"
@@ -45,7 +45,7 @@ def read(process: Process) -> tuple[Interpreter, ...]:
         seen.add(os.path.realpath(prefix))
         libraries = [*files.children(os.path.join(prefix, "lib"), "python"), os.path.join(prefix, "Lib")]
         installed = packages.read(os.path.join(library, "site-packages") for library in libraries)
-        names = [name for name in ("tensorflow", "tensorflow-cpu", "tensorflow-gpu", "tf-nightly") if name in installed]
+        names = [name for name in DISTRIBUTIONS if name in installed]
         if names:
             cuda = any(name.startswith("nvidia-cudnn") for name in installed)
             cuda = cuda or bool(files.children(os.path.join(prefix, "lib"), "libcudnn.so"))

@@ -23,5 +23,7 @@ def read(folders: Iterable[str] | None = None, only: re.Pattern[str] = _RELEVANT
             if parts and name not in found and only.match(name):
                 headers = files.read(path, "METADATA").partition("\n\n")[0]
                 requires = tuple(re.findall(r"(?m)^Requires-Dist: (.*)", headers))
-                found[name] = Package(name, parts["version"], requires, files.read(path, "INSTALLER").strip())
+                found[name] = Package(
+                    name, parts["version"], requires, files.read(path, "INSTALLER").strip(), os.path.abspath(folder)
+                )
     return found

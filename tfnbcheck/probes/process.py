@@ -53,6 +53,7 @@ def read(loaded: Mapping[str, str], starting_env: Mapping[str, str], watched: bo
         stage,
         listed,
         cudart_missed=bound is not None and not any("cudart" in name for name in order[:bound]),
+        driver_touched=LOADER.driver in loaded,
         watched=watched and os.environ.get("TF_CPP_MIN_LOG_LEVEL") != "3",
         modules=frozenset(name for name in _MODULES if name in sys.modules),
         env=os.environ.copy(),

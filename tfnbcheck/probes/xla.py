@@ -7,12 +7,10 @@ import re
 import sys
 from functools import lru_cache
 
-from ..model import Install, Process, Toolkit, Xla, numbers
+from ..model import XLA_FOLDER_FLAG, Install, Process, Toolkit, Xla, numbers
 from . import files
 from .loader import LOADER
 from .trial import Trial
-
-_FLAG = re.compile(r"""--xla_gpu_cuda_data_dir=(?:"([^"]*)"|'([^']*)'|(\S*))""")
 
 
 def _roots(tensorflow: Install, process: Process) -> list[str]:
@@ -61,7 +59,7 @@ def _toolkit(root: str, folder: str, release: tuple[int, ...]) -> Toolkit:
 
 def read(tensorflow: Install, process: Process) -> Xla:
     release = tensorflow.release
-    flagged = ["".join(parts) for parts in _FLAG.findall(process.env.get("XLA_FLAGS", ""))][-1:]
+    flagged = ["".join(parts) for parts in XLA_FOLDER_FLAG.findall(process.env.get("XLA_FLAGS", ""))][-1:]
     roots = [*flagged, *_roots(tensorflow, process)]
     bins = [os.path.join(root, "bin") for root in (*roots, *["."] * (release < (2, 16)))]
     # PATH comes last up to 2.4, first up to 2.15, and then after the flag's folder.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..model import Facts, Gpu
-from .base import Note, Rule, no_gpu, tensorflow, wants_cuda
+from .base import Note, Rule, Sighting, no_gpu, tensorflow, wants_cuda
 
 _OLDEST = (3, 5)  # TensorFlow does not even list an older card
 
@@ -11,6 +11,18 @@ _OLDEST = (3, 5)  # TensorFlow does not even list an older card
 def is_ignored(facts: Facts) -> bool:
     gpus = facts.driver.visible
     return bool(gpus) and all(gpu.capability is not None and gpu.capability < _OLDEST for gpu in gpus)
+
+
+def working_gpus(facts: Facts) -> list[Gpu]:
+    """The visible GPUs, less an old display card that stands beside one which this build supports."""
+    gpus, built = facts.driver.visible, facts.tensorflow.capabilities if facts.tensorflow else ()
+    return [gpu for gpu in gpus if not gpu.capability or gpu.capability >= min(built, default=_OLDEST)] or [*gpus]
+
+
+def _beside_another(seen: Sighting, _: Facts | None) -> Note | None:
+    if "Ignoring" in seen.text and "Created" in seen.text:
+        return Note("harmless", "An old card is left out", "TensorFlow uses the other GPU.")
+    return None
 
 
 def _has(gpu: Gpu) -> str:
@@ -24,7 +36,7 @@ def _unsupported(facts: Facts) -> Note | None:
         detail = f"{_has(facts.driver.visible[0])}, and TensorFlow ignores cards below 3.5."
         return Note("broken", no_gpu(facts), detail, blocks=True)
     built = facts.tensorflow.capabilities
-    for gpu in facts.driver.visible:
+    for gpu in working_gpus(facts):
         card = gpu.capability
         # A kernel runs on later cards of the same major version.
         if not built or not card or card < _OLDEST or any(card[0] == one[0] and card >= one for one in built):
@@ -66,6 +78,8 @@ RULES = (
         """,
         symptoms="failed with CUDA_ERROR_INVALID_HANDLE",
         unless="{torch|cupy|/pytorch/}",
+        clues="Created {device|TensorFlow device} ... GPU",
         forecast=_unsupported,
+        refine=_beside_another,
     ),
 )

@@ -3,7 +3,7 @@
 from .base import Harmless
 
 # The lines of a protocol buffer in text form.
-_PROTO = r"\s*(?:[a-z_]+(?: \{|: \S.*)|\})\s*$"
+_PROTO = r"(?:  +\w+|op|input|device|attr|type_id|args|experimental_\w+)(?: \{|: \S.*)\s*$|\s*\}\s*$"
 _NODE = r"(?s)(?!.*(?:\[Op:|Error|\.cc:)).*\[\["  # a line that only names the node
 
 HARMLESS = (
@@ -241,7 +241,6 @@ HARMLESS = (
         {function_optimizer|shape_optimizer|loop_optimizer|memory_optimizer|tfg_optimizer ... } failed:
         Skipping optimization due to error while loading function libraries
         Skipping loop optimization for Merge node with control input
-        Type inference failed. This indicates an invalid graph that escaped type checking
         Error in PredictCost() for the op
         Optimization loop failed: CANCELLED
         Iteration = ... topological sort failed
@@ -253,6 +252,12 @@ HARMLESS = (
         No whitelist ops found, nothing to do
         {PluggableGraphOptimizer|implementation_selector|auto_mixed_precision|pin_to_host_optimizer} failed:
         """,
+    ),
+    Harmless(
+        "type-inference",
+        "Type inference failed",
+        "An optional check could not work out a type inside a `cond` or a loop; the graph runs without it.",
+        "Type inference failed. This indicates an invalid graph that escaped type checking",
         more=_PROTO + r"|\s*$|\s*is neither a subtype nor a supertype|\s*(?:while inferring type|for Tuple type)",
     ),
     Harmless(

@@ -14,6 +14,9 @@ _HEADROOM = 600 << 20  # about what a CUDA context, cuBLAS and cuDNN take before
 def _card_full(facts: Facts) -> Note | None:
     first = facts.driver.visible[0].name if facts.driver.visible else None
     gpus = [gpu for gpu in facts.driver.gpus if gpu.name == first]
+    chosen = facts.process.env.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0].strip()
+    if len(gpus) == len(facts.driver.gpus):  # among cards that are all alike, CUDA and NVML count the same way
+        gpus = [gpu for gpu in gpus if str(gpu.index) == chosen] or gpus
     free = [gpu.memory_total - gpu.memory_used for gpu in gpus if gpu.memory_total and gpu.memory_used is not None]
     if not wants_cuda(facts) or facts.process.stage >= Stage.LISTED or holds_memory(facts):
         return None

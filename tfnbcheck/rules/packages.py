@@ -7,7 +7,7 @@ from contextlib import suppress
 from importlib import import_module
 from typing import Iterator
 
-from ..model import Facts, Fix, Package, Stage, numbers
+from ..model import DISTRIBUTIONS, Facts, Fix, Package, Stage, numbers
 from .base import Note, Rule, Sighting, before, install, tensorflow
 from .macos import stale_metal
 
@@ -18,9 +18,8 @@ _UNDECLARED = (
     ("numpy", (2, 6), "<1.24"),
     ("protobuf", (2, 9), "<3.21"),
 )
+_IN_PACKAGE = "File ... -packages/"
 _PLUGINS = ("text", "io", "addons", "decision-forests", "compression", "quantum")
-_BUILDS = ("", "-cpu", "-gpu", "-intel", "-macos", "-rocm", "-aarch64", "-cpu-aws")
-DISTRIBUTIONS = (*(f"tensorflow{build}" for build in _BUILDS), "tf-nightly", "tf-nightly-cpu", "tf-nightly-intel")
 
 
 def declared(package: Package, name: str, extra: str = "") -> str:
@@ -84,9 +83,11 @@ def _pin(facts: Facts, name: str, label: str) -> Iterator[Fix]:
 
 
 def _own_code(seen: Sighting, facts: Facts | None) -> Note | None:
-    """A name that NumPy has dropped is an ordinary error when the user's own code asks for it."""
-    ordinary = re.search("has no attribute|was removed", seen.text) and not re.search("tensorflow|keras", seen.text)
-    return Note("harmless") if facts and ordinary else None
+    """A name that does not exist is an ordinary error, or a typo, when the user's own code asks for it."""
+    absent = re.search(
+        r"has no attribute|was removed|cannot import name|No module named '(?:tensorflow\.)?keras\.", seen.text
+    )
+    return Note("harmless") if facts and absent and not re.search(r"File .*-packages", seen.text) else None
 
 
 def _wants_legacy(facts: Facts) -> bool:
@@ -146,6 +147,7 @@ def _match_plugins(facts: Facts) -> Iterator[Fix]:
 def overlapping(facts: Facts) -> list[Package]:
     """The distributions that own the `tensorflow` folder, if there are several. A shim and its real build are one."""
     present = [facts.packages[name] for name in DISTRIBUTIONS if name in facts.packages]
+    present = [one for one in present if facts.tensorflow and one.folder == facts.tensorflow.package.folder]
     owners = [one for one in present if not any(declared(one, other.name) for other in present if other is not one)]
     return owners if len(owners) > 1 else []
 
@@ -207,7 +209,7 @@ RULES = (
             modules must be compiled with NumPy 2
             builtin_function_or_method object has no attribute _tf_api_names
         """,
-        clues="packages/{tensorflow|keras|tensorboard}/",
+        clues=_IN_PACKAGE,
         symptoms="""
             Unable to convert function return value to a Python type
         """,
@@ -288,7 +290,9 @@ RULES = (
             TensorFlowTrainer.fit() got an unexpected keyword argument {workers|use_multiprocessing}
         """,
         symptoms="Keras requires TensorFlow ... or higher",  # old Keras says so whenever the import fails
+        clues=_IN_PACKAGE,
         forecast=_keras,
+        refine=_own_code,
         remedy=_mend_keras,
     ),
     Rule(

@@ -11,6 +11,8 @@ from .base import Note, Rule, Sighting, install, tensorflow
 def _absent(facts: Facts) -> Note | None:
     if facts.tensorflow:
         return None
+    if facts.impostor:
+        return Note("broken", "A file of yours hides TensorFlow", f"`import tensorflow` gives `{facts.impostor}`.")
     detail = f"This Python is `{facts.process.executable}`, and TensorFlow is not installed for it."
     if not facts.elsewhere:
         return Note("broken", "TensorFlow is not installed in this environment", detail)
@@ -39,7 +41,9 @@ def switch_kernel(executable: str) -> Fix:
 
 
 def _get_tensorflow(facts: Facts) -> Iterator[Fix]:
-    if facts.tensorflow is None:
+    if facts.impostor:
+        yield Fix("Rename that file", steps="Give it any other name, and restart the kernel.")
+    elif facts.tensorflow is None:
         cuda = facts.has_card and facts.system.os == "linux"
         yield install(facts, "Install TensorFlow here", ["tensorflow[and-cuda]" if cuda else "tensorflow"])
         yield from (switch_kernel(other.executable) for other in facts.elsewhere[:1])

@@ -66,7 +66,7 @@ def _hidden(facts: Facts) -> Note | None:
         return None
     value = facts.process.env.get(_VARIABLE, "")
     setting = f'`{_VARIABLE}="{value}"`'
-    if value.strip() in ("", "-1") and not _scheduled(facts):
+    if value.strip() == "-1" or not (value.strip() or _scheduled(facts)):
         title = f"{tensorflow(facts)} runs on the CPU because {_VARIABLE} hides the GPU"
         return Note("broken", title, f"{setting} hides every GPU, which is usually meant.", quiet=True)
     valid = ", ".join(str(gpu.index) for gpu in facts.driver.gpus) or "0"
@@ -82,7 +82,9 @@ def _scheduled(facts: Facts) -> bool:
 def _unhide(facts: Facts) -> Iterator[Fix]:
     if not facts.driver.hidden:
         return
-    when, given = before(facts, Stage.LISTED), facts.process.starting_env.get(_VARIABLE)
+    # The first cuInit reads the variable for good, whoever calls it: `torch.cuda.is_available()` does.
+    when = "restart" if facts.process.driver_touched else before(facts, Stage.LISTED)
+    given = facts.process.starting_env.get(_VARIABLE)
     if _scheduled(facts):
         steps = "A scheduler or container gave this process its GPUs. Ask it for one, such as with `--gres=gpu:1`."
         yield Fix("Ask for a GPU", steps=steps)

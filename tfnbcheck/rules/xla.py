@@ -6,10 +6,10 @@ import ntpath
 import re
 from typing import Iterator
 
-from ..model import Facts, Fix, Toolkit, Xla, numbers
+from ..model import XLA_FOLDER_FLAG, Facts, Fix, Toolkit, Xla, numbers
+from .architecture import working_gpus
 from .base import Note, Rule, Sighting, before_devices, cuda_wheels, tensorflow
 
-_FLAG = re.compile(r"""--xla_gpu_cuda_data_dir=(?:"[^"]*"|'[^']*'|\S*)""")
 # The list of folders that follows a complaint about either file.
 _SEARCHED = r"(?:.{0,200}\.cc:\d+\] )?(?:Searched for CUDA in|You can choose the search directory|  \S{0,999}\s?$)"
 # From this ptxas on, cards below that compute capability are gone; or cards from that one on are known.
@@ -30,7 +30,7 @@ def _shortfall(toolkit: Toolkit, facts: Facts) -> str:
     if toolkit.version == "12.3.103" and _release(facts) >= (2, 16):
         return "has a bug, for which XLA refuses it"
     version = numbers(toolkit.version)
-    for gpu in facts.driver.visible:
+    for gpu in working_gpus(facts):
         if (card := gpu.capability) and version:
             dropped = any(version >= since and card < oldest for since, oldest in _DROPPED)
             if dropped or any(version < since and card >= first for since, first in _ADDED):
@@ -61,7 +61,7 @@ def _point_xla(facts: Facts) -> Iterator[Fix]:
     changes = {}
     if root and not (xla.libdevice and xla.path_leads):
         quoted = f'"{root}"' if " " in root else root
-        others = _FLAG.sub("", env.get("XLA_FLAGS", "")).strip()
+        others = XLA_FOLDER_FLAG.sub("", env.get("XLA_FLAGS", "")).strip()
         changes["XLA_FLAGS"] = f"{others} --xla_gpu_cuda_data_dir={quoted}".strip()
     if good and not served and (changes or xla.path_leads):
         # Where there is no ptxas to get ahead of, the folder goes last, so that it hides no other program.

@@ -10,7 +10,7 @@ from typing import Iterable, Sequence
 
 from ..model import Crash, Facts, Finding, Fix, Gpu, Outcome, Report, Verification
 from . import summary, text
-from .redact import redact
+from .redact import redact, redact_command
 
 HOLDERS = 4  # named for each GPU
 _KEYS = {
@@ -91,7 +91,7 @@ def _card(state: str, title: str, body: str, titled: bool = True) -> str:
 
 
 def _steps(fix: Fix) -> str:
-    commands = copyable("\n".join(fix.commands)) if fix.commands else ""
+    commands = copyable("\n".join(map(redact_command, fix.commands))) if fix.commands else ""
     return f"<div><b>{escape(fix.title)}:</b> {prose(fix.steps)}{commands}</div>"
 
 

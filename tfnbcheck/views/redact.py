@@ -50,3 +50,16 @@ def redact(text: str, strict: bool = False) -> str:
     for pattern, replacement in _patterns(os.path.expanduser("~"), strict):
         text = pattern.sub(replacement, text)
     return text
+
+
+def redact_values(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: redact_values(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [redact_values(item) for item in value]
+    return redact(value) if isinstance(value, str) else value
+
+
+def redact_command(command: str) -> str:
+    """It must still run: a shell does not expand `~` inside quotes, and cmd never does."""
+    return redact(command).replace('"~/', '"$HOME/').replace("~\\", "%USERPROFILE%\\")
