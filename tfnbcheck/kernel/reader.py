@@ -40,8 +40,8 @@ class Reader:
         self._sieve: Sieve | None = None
         self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
         self._handled, self._modified = spool.offset, spool.modified()
-        self._unfinished = self._stalled = self._warned = False
-        self._requests: queue.SimpleQueue[tuple[Step, threading.Event]] = queue.SimpleQueue()
+        self._unfinished = self._stalled = self._warned = self._closed = False
+        self._requests: queue.SimpleQueue[tuple[Step, threading.Lock]] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._serve, name="tfnbcheck-reader", daemon=True)
         self._thread.start()
 
@@ -63,12 +63,14 @@ class Reader:
         """Return once all that has been written so far is handled."""
         if not self._is_due(step) or (self._stalled and step != "close"):
             return
-        done = threading.Event()
+        # An interrupt can leave an Event locked, and makes `Thread.is_alive` say no for good. A bare lock is safe.
+        done = threading.Lock()
+        done.acquire()
         self._requests.put((step, done))
         if threading.current_thread() is self._thread:
             return
         offset, since = self._spool.offset, time.monotonic()
-        while not self._stalled and not done.wait(0.1) and self._thread.is_alive():
+        while not self._stalled and not self._closed and not done.acquire(timeout=0.1):
             if offset != self._spool.offset:
                 offset, since = self._spool.offset, time.monotonic()
             elif time.monotonic() - since > STALL:
@@ -86,7 +88,8 @@ class Reader:
                 self._drain(step)
             except Exception as error:
                 self.fault = self.fault or error
-            done.set()
+            done.release()
+        self._closed = True
         self._spool.close()
         os.close(self._echo)
         release_thread(self._watcher.shell)
