@@ -187,3 +187,14 @@ def test_the_card_that_is_full_is_the_one_that_tensorflow_gets(chosen, verdict):
     gpus = replace(GPU, memory_used=GPU.memory_total), replace(GPU, index=1)
     process = Process(env={"CUDA_VISIBLE_DEVICES": chosen})
     assert judge(driver=replace(WORKING, gpus=gpus), libraries=DRIVER, process=process).verdict == verdict
+
+
+def test_a_driver_that_answers_is_not_called_missing_for_want_of_its_proc_folder():
+    line = absl(
+        "I",
+        "cuda_diagnostics.cc:156",
+        "kernel driver does not appear to be running on this host (h): /proc/driver/nvidia/version does not exist",
+    )
+    report = judge(NO_DEVICE, line, driver=replace(WORKING, init=100, visible=()), libraries=DRIVER)
+    assert [finding.id for finding in report.problems] == ["no-device"]
+    assert tfnbcheck.explain(f"{NO_DEVICE}\n{line}").problems[0].id == "driver-missing"

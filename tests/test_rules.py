@@ -87,6 +87,13 @@ def test_explanations_name_the_file_the_version_and_the_way_out():
     )
 
 
+def test_a_record_with_several_of_a_rules_phrases_is_quoted_once():
+    record = absl(
+        "W", "redzone_allocator.cc:1", "Failed to launch ptxas\nRelying on driver to perform ptx compilation."
+    )
+    assert tfnbcheck.explain(record).problems[0].evidence == (record,)
+
+
 def test_gpu_usable_from_a_log():
     assert tfnbcheck.explain(HARMLESS["gpu-created"]).gpu_usable is True
     assert tfnbcheck.explain(HARMLESS["onednn"]).gpu_usable is None

@@ -94,7 +94,7 @@ def _judge(rule: Rule, seen: Seen | None, foreseen: Note | None, facts: Facts | 
         severity,
         note.title or rule.title,
         note.detail or rule.detail,
-        note.evidence + (_evidence(seen) if seen and logged else ()),
+        _evidence(seen) if seen and logged else (),
         () if severity == "harmless" else fixes_for(rule, facts, happened),
         rule.link,
         blocks=severity == "broken" and (rule.blocks if note.blocks is None else note.blocks),

@@ -113,6 +113,8 @@ class Tally:
         harmless = [sign for sign in signs if sign.role == "harmless" and (line.body or sign.phrase[0] != "^")]
         problems = [sign for sign in signs if sign.role in _PROBLEMS]
         problems = problems or [sign for sign in signs if sign.role == "symptoms"]
+        if line.kind != "P":  # each example would start with the same first line
+            problems = list({sign[:2]: sign for sign in problems}.values())
 
         def keep(seen: Seen, sign: matcher.Sign | None) -> Seen:
             role = sign.role if sign else "failure"

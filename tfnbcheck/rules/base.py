@@ -20,7 +20,6 @@ class Note(NamedTuple):
     severity: Severity | None = None
     title: str = ""
     detail: str = ""
-    evidence: tuple[str, ...] = ()
     blocks: bool | None = None
     quiet: bool = False
 

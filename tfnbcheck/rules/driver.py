@@ -118,6 +118,13 @@ def _compare_versions(seen: Sighting, facts: Facts | None) -> Note | None:
     return Note("broken", detail=detail)
 
 
+def _answers(seen: Sighting, facts: Facts | None) -> Note | None:
+    """After any failed cuInit, TensorFlow looks for /proc/driver/nvidia, which WSL and some containers never have."""
+    if facts and facts.driver.gpus and all("/proc/driver/nvidia" in line for line in seen.text.splitlines()):
+        return Note("harmless", "No /proc/driver/nvidia", "The driver answers all the same.")
+    return cpu_machine(seen, facts)
+
+
 def _too_old(facts: Facts) -> Note | None:
     built, offered = numbers(facts.tensorflow.cuda if facts.tensorflow else "")[:1], numbers(facts.driver.cuda)[:1]
     # Within one major version of CUDA, any driver runs any runtime.
@@ -186,7 +193,7 @@ RULES = (
         unless="Could not load library libcudnn",
         explains=("no-device", "driver-init-failed", "cuda-library-missing", "native-dll-load-failed"),
         forecast=lambda facts: _foresee("driver-missing", facts),
-        refine=cpu_machine,
+        refine=_answers,
         remedy=_get_driver,
     ),
     Rule(
