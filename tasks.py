@@ -38,7 +38,8 @@ def tour(*arguments):
     gpu = sys.platform == "linux" and shutil.which("nvidia-smi")
     python = prepare("tour", ".[jupyterlab,tensorflow]", *["tensorflow[and-cuda]"] * bool(gpu))
     as_root = ["--allow-root"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
-    run(python, "-m", "jupyterlab", "notebooks/tour.ipynb", *as_root, *arguments)
+    # As the default page, the tour also opens from the address that is printed where there is no browser.
+    run(python, "-m", "jupyterlab", "--LabApp.default_url=/lab/tree/notebooks/tour.ipynb", *as_root, *arguments)
 
 
 def test(*arguments):
