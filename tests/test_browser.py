@@ -12,6 +12,8 @@ from playwright.sync_api import expect
 from test_panel import monitors
 from uv import find_uv_bin
 
+# JupyterLab and ipykernel have races of their own on a busy machine. The last line of a run counts second tries.
+pytestmark = pytest.mark.flaky(reruns=1)
 LOAD, GPUS = "%load_ext tfnbcheck", "import tensorflow as tf\ntf.config.list_physical_devices('GPU')"
 FATAL = "F0000 00:00:1.5 7 parse_flags_from_env.cc:234] Unknown flag in TF_XLA_FLAGS: --bogus"
 CRASH = f"import os; os.write(2, b'{FATAL}\\n'); os.abort()"

@@ -48,6 +48,11 @@ def build():
             uv("pip", "install", *target, "--target", PYTHON.parent / "Lib" / "site-packages", *_REQUIREMENTS)
             boot = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
             subprocess.run(["wine", "wineboot", "--init"], env=variables(HOME), check=True, **boot)
+            # A new prefix is complete only once its server has gone; until then Python gets no random numbers.
+            subprocess.run([need("wineserver", "/usr/lib/wine/wineserver"), "--wait"], env=variables(HOME), check=True)
+            subprocess.run(
+                ["wine", PYTHON, "-c", "pass"], env=variables(HOME), input=b"", capture_output=True, check=True
+            )
             stamp.write_text(repr(_REQUIREMENTS))
         subprocess.run(["sh", sources / "build-win.sh", HOME / "standin"], check=True)
     return HOME / "standin"
