@@ -26,6 +26,8 @@ class Jupyter:
         options = {
             "ServerApp.ip": "127.0.0.1",
             "ServerApp.port": 0,
+            # A kernel that dies in its first ten seconds would get new ports, and the page can reconnect to the old.
+            "KernelRestarter.random_ports_until_alive": False,
             "ServerApp.root_dir": self.root,
             "ServerApp.allow_root": True,
             "LabApp.open_browser": False,

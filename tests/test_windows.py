@@ -9,7 +9,7 @@ import wine
 from kernels import Kernel
 from wine import windows_path
 
-pytestmark = pytest.mark.wine
+pytestmark = [pytest.mark.wine, pytest.mark.flaky(reruns=2)]  # under Wine, a process can hang as it aborts
 GPUS = "import tensorflow as tf\nlen(tf.config.list_physical_devices('GPU'))"
 PROFILE = "import tempfile\ntf.profiler.experimental.start(tempfile.mkdtemp()); tf.profiler.experimental.stop()"
 COMPILE = "tf.function(lambda x: x * x + x, jit_compile=True)(tf.constant([1.0, 2.0])).shape.as_list()"

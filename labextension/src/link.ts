@@ -156,25 +156,12 @@ export class Link {
       this._lost &&= status;
       this._sent.clear();
       this._detach();
-      if (this._lost === 'autorestarting') {
-        this._nudge(30);
-      }
     } else if (status === 'idle' && this._lost) {
       if (this._lost === 'autorestarting') {
         this.request({ crashed: true }).catch(ignore);
       }
       this._lost = null;
     }
-  }
-
-  /** JupyterLab can miss the new kernel's first `idle`, and then shows it as unknown until something is sent. */
-  private _nudge(times: number): void {
-    setTimeout(() => {
-      if (this._lost === 'autorestarting' && times && !this.notebook.isDisposed) {
-        this._kernel?.requestKernelInfo().catch(ignore);
-        this._nudge(times - 1);
-      }
-    }, 2000);
   }
 
   private _onMessage(_: ISessionContext, message: KernelMessage.IMessage): void {
