@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tfnbcheck.rules import HARMLESS, RULES
+from tfnbcheck.rules.catalog import HARMLESS, RULES
 
 HEAD = """\
 # Causes

@@ -193,7 +193,7 @@ def test_loading_imports_only_the_capture_on_the_main_thread(start):
         "        if threading.current_thread() is threading.main_thread(): imported.append(name)\n"
         "sys.meta_path.insert(0, Spy)\n"
         "%load_ext tfnbcheck\n"
-        "[name for name in imported if not name.startswith(('tfnbcheck.kernel.', 'IPython.', 'gc'))], 'tfnbcheck.kernel.presenter' in imported"
+        "[name for name in imported if not name.startswith(('tfnbcheck.kernel.', 'tfnbcheck.capture', 'tfnbcheck.store', 'IPython.', 'gc'))], 'tfnbcheck.kernel.presenter' in imported"
     )
     assert cell.value == (["tfnbcheck", "tfnbcheck.kernel"], False)
 
@@ -203,7 +203,7 @@ def test_use_while_the_slow_imports_are_half_done(start, use):
     cell = start().run(
         "import sys, threading, time, tfnbcheck\nhalf = threading.Event()\n"
         "def audit(event, arguments):\n"
-        "    if event == 'exec' and 'probes/__init__' in str(arguments).replace(chr(92), '/'): half.set(); time.sleep(1)\n"
+        "    if event == 'exec' and 'probes/gather' in str(arguments).replace(chr(92), '/'): half.set(); time.sleep(1)\n"
         f"sys.addaudithook(audit)\n%load_ext tfnbcheck\nhalf.wait()\n{use}"
     )
     assert cell.error is None

@@ -13,7 +13,7 @@ from environments import empty_library, need_linux, tensorflow
 from native_lines import HARMLESS, PROBLEM, UNKNOWN
 
 from tfnbcheck.diagnose.postmortem import examine
-from tfnbcheck.kernel.journal import MAX_AGE, MAX_RECORDS, TAIL
+from tfnbcheck.store.crashes import MAX_AGE, MAX_RECORDS, TAIL
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs signals; test_windows.py has its own")
 RECORD = Path(__file__).parent / "records" / "4242-0a1b2c3d"  # of format 1: never make it anew

@@ -115,7 +115,7 @@ def test_the_magic_says_what_the_command_line_says(kernel, tmp_path):
 def test_memory_stays_flat(tmp_path, piece):
     script = f"""
 import os, re
-from tfnbcheck.diagnose import explain
+from tfnbcheck.diagnose.report import explain
 LINE, NEWLINE, LETTERS = {LOG!r}, chr(10), str.maketrans("0123456789abcdef", "ghijklmnopqrstuv")
 def peak(blocks):
     explain((None, "".join({piece} for _ in range(2000)).encode()) for _ in range(blocks))

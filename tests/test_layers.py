@@ -10,7 +10,7 @@ BELOW = {
     **{layer: {"model"} for layer in ("logs", "probes", "rules", "views")},
     "diagnose": {"model", "logs", "rules"},
     "session": {"model", "logs", "rules", "diagnose", "probes"},
-    "fixes": {"model", "logs", "rules", "diagnose", "probes", "session", "views"},
+    "fixes": {"model", "logs", "rules", "diagnose", "probes", "session", "store", "views"},
 }
 
 

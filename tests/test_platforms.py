@@ -6,7 +6,7 @@ import pytest
 from samples import HARMLESS, NO_DEVICE, SKIPPING, absl, cuinit
 
 import tfnbcheck
-from tfnbcheck.diagnose import diagnose
+from tfnbcheck.diagnose.report import diagnose
 from tfnbcheck.diagnose.scan import scan
 from tfnbcheck.diagnose.tally import Tally
 from tfnbcheck.model import Driver, Facts, Gpu, Install, Library, Package, Process, Stage, System, Toolkit, Xla

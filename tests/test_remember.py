@@ -34,7 +34,7 @@ def shell(tmp_path, python):
 
 @pytest.fixture
 def remember(shell):
-    return lambda cause: shell("-c", f"from tfnbcheck.fixes import memory; memory.remember({cause!r})")
+    return lambda cause: shell("-c", f"from tfnbcheck.store import remembered; remembered.remember({cause!r})")
 
 
 def traces(home):
@@ -72,8 +72,9 @@ def test_until_the_import_a_kernel_is_untouched_and_its_forecast_counts_on_the_f
     assert kernel.run(OURS).value == [
         "tfnbcheck",
         "tfnbcheck.fixes",
-        "tfnbcheck.fixes.memory",
         "tfnbcheck.fixes.startup",
+        "tfnbcheck.store",
+        "tfnbcheck.store.remembered",
     ]
     assert "TensorFlow 2.21.0 will use your Stand-in GPU" in kernel.load().shown
     run(kernel, "%tfcheck --strict")
@@ -151,8 +152,10 @@ def test_remembering_over_a_damaged_file_keeps_it(remember, tmp_path):
 
 def test_processes_that_write_at_once_lose_nothing_and_never_read_half_a_file(python, shell, tmp_path):
     causes = ("cuda-library-missing", "cupti-missing", "gpu-hidden")
-    code = "from tfnbcheck.fixes import memory\nfor _ in range(100):\n"
-    code += "    memory.remember({!r}), memory.remember('ptxas-missing')\n    assert not memory.read().damaged"
+    code = "from tfnbcheck.store import remembered\nfor _ in range(100):\n"
+    code += (
+        "    remembered.remember({!r}), remembered.remember('ptxas-missing')\n    assert not remembered.read().damaged"
+    )
     writers = [subprocess.Popen([python, "-c", code.format(cause)], env=clean_env(tmp_path)) for cause in causes]
     assert [writer.wait() for writer in writers] == [0, 0, 0]
     assert shell("-m", "tfnbcheck", "undo").count("No longer remembered") == 4

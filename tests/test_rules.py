@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 from samples import CAUSES, HARMLESS, UNEXPLAINED, absl, cuinit, no_library
 
 import tfnbcheck
-from tfnbcheck import rules
-from tfnbcheck.diagnose import diagnose, explain
+from tfnbcheck.diagnose.report import diagnose, explain
 from tfnbcheck.diagnose.sieve import Sieve
 from tfnbcheck.diagnose.tally import Tally
 from tfnbcheck.logs.files import UnreadableError
+from tfnbcheck.rules import catalog as rules
 
 NOISE = "\n".join(HARMLESS.values())
 

@@ -146,7 +146,7 @@ def test_lines_held_back_in_the_cell_that_unloads_are_counted(kernel):
 
 
 def test_the_spool_stays_small_where_holes_cannot_be_punched(kernel, tmp_path):
-    kernel.run("import tfnbcheck.kernel.spool as spool; spool._punch_hole = lambda *_: False")
+    kernel.run("import tfnbcheck.capture.spool as spool; spool._punch_hole = lambda *_: False")
     assert folded(kernel.run(f"say({HARMLESS!r} * 150_000)")) == 150_000
     assert next(tmp_path.glob("tmpdir/tfnbcheck-*/*.spool")).stat().st_size == 1
     assert_still_watching(kernel)
@@ -332,7 +332,7 @@ def test_a_kernel_that_echoes_to_its_own_stderr_does_not_loop(start):
     "sabotage",
     [
         "import tfnbcheck.diagnose.matcher as it; it.match = lambda _: 1 / 0",
-        "import tfnbcheck.rules as it; object.__setattr__(it.BY_ID['cudnn-version-mismatch'], 'refine', lambda *_: 1 / 0)",
+        "import tfnbcheck.rules.catalog as it; object.__setattr__(it.BY_ID['cudnn-version-mismatch'], 'refine', lambda *_: 1 / 0)",
     ],
     ids=["matching", "explaining"],
 )

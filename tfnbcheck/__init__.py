@@ -21,7 +21,7 @@ def check() -> Report:
 
 def explain(text: str) -> Report:
     """Diagnose a log from its text alone. Raises ValueError if the text is empty or not a log."""
-    from .diagnose import explain
+    from .diagnose.report import explain
     from .logs.files import read_text
 
     return explain(read_text(text))
@@ -38,13 +38,13 @@ def fix(*causes: str, install: bool = False, dry_run: bool = False) -> list[Outc
 
 
 def load_ipython_extension(shell: InteractiveShell) -> None:
-    from .kernel import load
+    from .kernel.extension import load
 
     load(shell)
 
 
 def unload_ipython_extension(shell: InteractiveShell) -> None:
-    from .kernel import unload
+    from .kernel.extension import unload
 
     unload(shell)
 

@@ -31,7 +31,7 @@ def _check(arguments: argparse.Namespace) -> int:
 
 
 def _explain(arguments: argparse.Namespace) -> int:
-    from .diagnose import explain
+    from .diagnose.report import explain
     from .logs.files import UnreadableError, read_file
 
     status = 0
@@ -79,17 +79,17 @@ def _env(arguments: argparse.Namespace) -> int:
 
 
 def _enable(_: argparse.Namespace) -> int:
-    from .fixes import memory
+    from .store import remembered
 
-    memory.remember(memory.ENABLED)
+    remembered.remember(remembered.ENABLED)
     print(f"tfnbcheck will load in every new kernel of {sys.prefix}")
     return 0
 
 
 def _disable(_: argparse.Namespace) -> int:
-    from .fixes import memory
+    from .store import remembered
 
-    memory.forget(memory.ENABLED)
+    remembered.forget(remembered.ENABLED)
     print(f"tfnbcheck will not load by itself in kernels of {sys.prefix}")
     return 0
 

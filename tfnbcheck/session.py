@@ -8,11 +8,12 @@ import threading
 from dataclasses import replace
 from typing import Callable, NamedTuple
 
-from .diagnose import diagnose
+from .diagnose.report import diagnose
 from .diagnose.tally import Tally
 from .model import Facts, Fix, Process, Report, Stage
-from .probes import files, gather, process
-from .rules import BY_ID
+from .probes import files, process
+from .probes.gather import gather
+from .rules.catalog import BY_ID
 
 
 class Applied(NamedTuple):

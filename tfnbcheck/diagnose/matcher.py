@@ -10,7 +10,7 @@ from operator import not_
 from typing import AbstractSet, Iterable, Iterator, NamedTuple
 
 from ..logs import formats
-from ..rules import FAILURES, HARMLESS, RULES
+from ..rules.catalog import FAILURES, HARMLESS, RULES
 
 _DASHES = re.compile("[\u2010-\u2015\u2212]")
 _FOLD = bytes.maketrans(b"ABCDEFGHIJKLMNOPQRSTUVWXYZ\\", b"abcdefghijklmnopqrstuvwxyz/")

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from ..logs import formats
 from ..model import Crash, Facts
-from ..rules import BY_ID
-from . import diagnose
+from ..rules.catalog import BY_ID
+from .report import diagnose
 from .scan import scan
 from .tally import Tally
 

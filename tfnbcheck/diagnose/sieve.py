@@ -7,7 +7,7 @@ from collections import Counter
 from itertools import repeat
 
 from ..logs import formats
-from ..rules import HARMLESS, RULES
+from ..rules.catalog import HARMLESS, RULES
 from . import matcher
 from .tally import EXAMPLES, Reading, Tally
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Callable, Iterator, NamedTuple, Sequence
 
-from ..diagnose import fixes_for, is_replayable
+from ..diagnose.report import fixes_for, is_replayable
 from ..model import Finding, Fix, Outcome, Report, Stage
 from ..probes import loader  # by the package: the watcher's thread may be half way through importing it
-from ..rules import BY_ID
+from ..rules.catalog import BY_ID
 from ..session import Session
-from . import copies, live, memory
+from ..store import remembered
+from . import copies, live
 
 Progress = Callable[[str], None]
 
@@ -53,7 +54,7 @@ def fix(
     request = _Request(bool(causes), install, dry_run, script, progress)
     try:
         process = session.facts(fresh=True).process
-        stored = memory.Memory((), False, ()) if causes else memory.read()
+        stored = remembered.Memory((), False, ()) if causes else remembered.read()
         due = stored.causes if process.stage == Stage.FRESH else ()
         outcomes = [Outcome("", "failed", message) for message in stored.damaged]
         for finding in _offers(session, causes or due, found=not causes):
@@ -69,7 +70,7 @@ def fix(
 
 def replay(session: Session) -> list[Outcome]:
     """Work out the remembered fixes afresh, and no others."""
-    stored = memory.read()
+    stored = remembered.read()
     outcomes = [Outcome("", "failed", message) for message in stored.damaged]
     for finding in _offers(session, stored.causes):
         fix = finding.automatic
@@ -134,12 +135,12 @@ def _attempt(session: Session, finding: Finding, request: _Request) -> Outcome:
     warnings = ""
     try:
         if fix.install:
-            from . import install
+            from . import installer
 
             if request.dry_run or not request.install:
                 go = f"Nothing was changed. To go ahead, run {request.command(cause, True)}."
-                return Outcome(cause, "planned", f"{install.preview(session.facts(), fix)}\n{go}", fix)
-            warnings = "".join(f"\n{line}" for line in install.run(session.facts(), fix, request.progress))
+                return Outcome(cause, "planned", f"{installer.preview(session.facts(), fix)}\n{go}", fix)
+            warnings = "".join(f"\n{line}" for line in installer.run(session.facts(), fix, request.progress))
             if step := _after_install(session, finding, fix, request):
                 return Outcome(cause, "restart", f"Installed. {step}{warnings}", fix)
         elif request.dry_run:
@@ -214,7 +215,7 @@ def _remember(session: Session, named: bool, outcomes: list[Outcome]) -> list[Ou
         if fix and fix.install and not fix.env and _offers_choice(session, cause):
             continue
         try:
-            memory.remember(cause)
+            remembered.remember(cause)
         except OSError as error:
             return [*results.values(), Outcome("", "failed", f"The fix could not be remembered: {error}")]
         first, newline, warnings = outcome.message.partition("\n")
@@ -239,7 +240,7 @@ def undo(session: Session, cause: str | None = None) -> list[Outcome]:
             outcomes.append(live.take_back(applied))
     if cause is None:
         copies.remove()
-    outcomes += [Outcome(one, "undone", "No longer remembered.") for one in memory.forget(cause)]
-    outcomes += [Outcome("", "manual", message) for message in memory.read().damaged]
+    outcomes += [Outcome(one, "undone", "No longer remembered.") for one in remembered.forget(cause)]
+    outcomes += [Outcome("", "manual", message) for message in remembered.read().damaged]
     session.changed()
     return outcomes or [Outcome("", "nothing", "There is nothing to undo.")]

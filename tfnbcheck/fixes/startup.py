@@ -10,7 +10,7 @@ import sys
 from importlib.machinery import ModuleSpec
 from typing import Any
 
-from . import memory
+from ..store import remembered as memory
 
 
 class _BeforeTensorFlow:

@@ -8,7 +8,7 @@ import sys
 import time
 from dataclasses import replace
 
-from ..diagnose import diagnose
+from ..diagnose.report import diagnose
 from ..diagnose.scan import scan
 from ..diagnose.tally import Tally
 from ..model import Report, Step, Verification

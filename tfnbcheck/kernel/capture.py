@@ -8,11 +8,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Iterator, TextIO
 
+from ..capture.children import Children
+from ..capture.hooks import Hooks
+from ..capture.spool import Spool
 from .cell import forget_unsent, real_stderr
-from .children import Children
-from .hooks import Hooks
 from .reader import Reader, Step
-from .spool import Spool
 
 if TYPE_CHECKING:
     from .watcher import Watcher

@@ -7,7 +7,7 @@ from argparse import Namespace
 
 from IPython.core.error import UsageError
 
-from ..diagnose import explain
+from ..diagnose.report import explain
 from ..fixes import plan
 from ..logs.files import UnreadableError, read_file, read_text
 from ..session import SESSION

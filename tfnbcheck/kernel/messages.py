@@ -7,7 +7,7 @@ import warnings
 from collections import deque
 from contextlib import suppress
 
-from .hooks import Hooks
+from ..capture.hooks import Hooks
 
 KEPT, LENGTH = 200, 4000
 

@@ -8,7 +8,7 @@ import time
 from concurrent.futures import Future, wait
 from typing import TYPE_CHECKING, Any, Callable, Protocol, Sequence
 
-from ..diagnose import diagnose
+from ..diagnose.report import diagnose
 from ..diagnose.scan import scan
 from ..diagnose.sieve import Sieve
 from ..diagnose.tally import Seen, Tally
@@ -87,7 +87,8 @@ class Presenter:
         return result.result() if result.done() else [Outcome("", "failed", "tfnbcheck was unloaded.")]
 
     def actions(self) -> Actions:
-        from ..fixes import memory, plan
+        from ..fixes import plan
+        from ..store import remembered as memory
         from ..views.widgets import Actions
 
         def fix(cause: str, **options: Any) -> Sequence[Outcome]:

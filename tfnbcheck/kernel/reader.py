@@ -14,9 +14,9 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING, Callable, Literal
 
+from ..capture.children import Children
+from ..capture.spool import Spool, write_all
 from .cell import release_thread
-from .children import Children
-from .spool import Spool, write_all
 
 if TYPE_CHECKING:
     from ..diagnose.sieve import Sieve

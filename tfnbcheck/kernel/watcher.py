@@ -11,11 +11,11 @@ from collections import deque
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Callable
 
+from ..capture.hooks import Hooks
+from ..store.crashes import Journal, vs_code_notebook
 from . import messages
 from .capture import Capture
 from .cell import Cell, real_stderr, release_thread
-from .hooks import Hooks
-from .journal import Journal, vs_code_notebook
 from .log import Log
 from .settings import Settings
 

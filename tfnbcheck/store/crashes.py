@@ -17,7 +17,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .hooks import Hooks
+from ..capture.hooks import Hooks
 
 FORMAT = 1
 MAX_AGE = 7 * 24 * 3600

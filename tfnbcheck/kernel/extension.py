@@ -1,0 +1,35 @@
+"""Loading and unloading, which mirror each other and are safe to repeat."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from .magic import TFCheck
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+
+def _magics(shell: InteractiveShell) -> TFCheck | None:
+    found = shell.magics_manager.registry.get(TFCheck.__name__)
+    return found if isinstance(found, TFCheck) else None
+
+
+def load(shell: InteractiveShell) -> None:
+    if _magics(shell) is None:
+        magics = TFCheck(shell)
+        shell.register_magics(magics)
+        try:
+            magics.watcher.start()
+        except BaseException:  # IPython does not count it as loaded, so would never unload it
+            unload(shell)
+            raise
+
+
+def unload(shell: InteractiveShell) -> None:
+    if magics := _magics(shell):
+        magics.watcher.unload()
+        del shell.magics_manager.registry[TFCheck.__name__]
+        for table in shell.magics_manager.magics.values():
+            table.pop("tfcheck", None)
+        shell.configurables[:] = [other for other in shell.configurables if not isinstance(other, TFCheck)]

@@ -1,0 +1,1 @@
+"""What is kept on disk: remembered fixes and crash records."""
