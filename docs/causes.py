@@ -18,7 +18,7 @@ name your own files and versions. [Fixes](fixes.md) says which have a button.
 def page():
     parts = [HEAD]
     for rule in RULES:
-        logged = rule.broken or rule.degraded or rule.symptoms
+        logged = rule.is_found_in_logs
         how = " and ".join(filter(None, [logged and "found in logs", rule.forecast and "foreseen"])).capitalize()
         parts.append(f"## {rule.id}\n\n**{rule.title}.** {rule.detail}\n\n{rule.steps}\n\n*{how}.*\n")
     rows = "".join(f"| `{kind.id}` | {kind.title} | {kind.why} |\n" for kind in HARMLESS)

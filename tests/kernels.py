@@ -40,7 +40,10 @@ class Cell:
 
     @property
     def error(self):
-        return next((f"{one['ename']}: {one['evalue']}" for one in self.outputs if one["type"] == "error"), None)
+        """A magic that is absent or misused is only a line on stderr."""
+        errors = [f"{one['ename']}: {one['evalue']}" for one in self.outputs if one["type"] == "error"]
+        errors += [line for line in self.stderr.splitlines() if line.startswith("UsageError: ")]
+        return next(iter(errors), None)
 
     @property
     def value(self):

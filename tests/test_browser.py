@@ -158,7 +158,9 @@ def test_nothing_runs_in_a_kernel_that_has_not_loaded_it_until_the_palette_asks(
     lab.wait_for_kernel()
     expect(lab.run(1)).to_contain_text("False")
     assert [
-        frame for frame in lab.sent if "tfnbcheck" in frame and "comm_info_request" not in frame and "sys" not in frame
+        frame
+        for frame in lab.sent
+        if "tfnbcheck" in frame and "comm_info_request" not in frame and "sys.modules" not in frame
     ] == []
     expect(lab.status).to_be_hidden()
     lab.command("apputils:activate-command-palette")

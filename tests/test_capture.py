@@ -6,6 +6,7 @@ import sys
 import time
 
 import pytest
+from installed import PROTOBUF_ERROR, failing_import, install
 from native_lines import HARMLESS, PROBLEM, SYMPTOM, UNKNOWN
 
 
@@ -41,19 +42,27 @@ def test_a_card_is_shown_again_when_its_cell_is_run_again(kernel):
         assert "[cudnn-version-mismatch]" in cell.shown
 
 
-def test_exceptions_are_diagnosed_and_ordinary_ones_get_no_card(kernel):
+def test_a_packages_exception_is_diagnosed_and_the_users_own_is_not(kernel, tmp_path):
     assert kernel.run("1 / 0").shown == ""
-    assert kernel.run("raise AttributeError(\"module 'numpy' has no attribute 'float'\")").shown == ""
-    assert "[protobuf-incompatible]" in kernel.run("raise TypeError('Descriptors cannot be created directly.')").shown
+    assert kernel.run(PROTOBUF_ERROR).shown == ""
+    assert "[protobuf-incompatible]" in kernel.run(failing_import(tmp_path)).shown
 
 
-def test_python_side_messages_are_diagnosed_and_still_shown(kernel):
-    cell = kernel.run("import warnings; warnings.warn('file system plugins are not loaded: libtensorflow_io.so')")
-    assert "UserWarning" in cell.stderr
-    assert "[plugin-abi-mismatch]" in cell.shown
-    cell = kernel.run("import logging; logging.getLogger('tensorflow').error('Failed to launch ptxas')")
-    assert "Failed to launch ptxas" in cell.stderr
-    assert "[ptxas-missing]" in cell.shown
+@pytest.mark.parametrize(
+    ("code", "message", "cause"),
+    [
+        ("import warnings; warnings.warn({!r})", "file system plugins are not loaded", "plugin-abi-mismatch"),
+        ("import logging; logging.getLogger('tensorflow').error({!r})", "Failed to launch ptxas", "ptxas-missing"),
+    ],
+)
+def test_a_packages_warning_is_diagnosed_and_still_shown_and_the_users_own_is_only_shown(
+    kernel, tmp_path, code, message, cause
+):
+    own = kernel.run(code.format(message))
+    assert (message in own.stderr, own.shown) == (True, "")
+    cell = kernel.run(failing_import(tmp_path, code.format(message)))
+    assert message in cell.stderr
+    assert f"[{cause}]" in cell.shown
 
 
 def test_native_lines_come_before_the_traceback_and_a_last_line_needs_no_newline(kernel):
@@ -107,8 +116,8 @@ def test_another_programs_traceback_stays_whole(kernel):
     assert cell.stderr.endswith("ModuleNotFoundError: No module named 'tensorflow'\n")
 
 
-def test_capture_magic_gives_one_card(kernel):
-    cell = kernel.run(f"%%capture\nsay({HARMLESS!r})\nraise TypeError('Descriptors cannot be created directly.')")
+def test_capture_magic_gives_one_card(kernel, tmp_path):
+    cell = kernel.run(f"%%capture\nsay({HARMLESS!r})\n{failing_import(tmp_path)}")
     assert cell.shown.count("[protobuf-incompatible]") == 1
     assert cell.shown.count("1 harmless") == 1
 
@@ -149,7 +158,7 @@ STATE = """(
     os.fstat(2).st_ino, sum(link.exists() and 'ipythondir' not in str(link.resolve()) for link in list(pathlib.Path('/proc/self/fd').iterdir())), sorted(thread.name for thread in threading.enumerate()),
     {name: len(hooks) for name, hooks in get_ipython().events.callbacks.items()}, sorted(set(vars(sys.stderr)) - {'write'}),
     faulthandler.is_enabled(), id(warnings.showwarning), len(logging.getLogger().filters), 'do_shutdown' in vars(get_ipython().kernel),
-    id(os.system), id(subprocess.Popen.__init__), id(subprocess.Popen.wait), psutil.Process().num_threads(), re.search('SigCgt.*', pathlib.Path('/proc/self/status').read_text())[0],
+    id(os.system), id(sys.modules['_posixsubprocess'].fork_exec), id(faulthandler.enable), id(subprocess.Popen.__init__), id(subprocess.Popen.wait), psutil.Process().num_threads(), re.search('SigCgt.*', pathlib.Path('/proc/self/status').read_text())[0],
     get_ipython().find_line_magic('tfcheck') is None, any(type(one).__name__ == "TFCheck" for one in get_ipython().configurables),
 )"""
 
@@ -184,18 +193,19 @@ def test_mute_and_settings(kernel):
     )
 
 
-def test_loading_imports_only_the_capture_on_the_main_thread(start):
+def test_loading_leaves_the_slow_imports_to_another_thread(start):
     kernel = start()
-    cell = kernel.run(
-        "import sys, threading\nimported = []\n"
+    kernel.run(
+        "import sys, threading\nimported = {}\n"
         "class Spy:\n"
-        "    def find_spec(name, *_):\n"
-        "        if threading.current_thread() is threading.main_thread(): imported.append(name)\n"
-        "sys.meta_path.insert(0, Spy)\n"
-        "%load_ext tfnbcheck\n"
-        "[name for name in imported if not name.startswith(('tfnbcheck.kernel.', 'tfnbcheck.capture', 'tfnbcheck.store', 'IPython.', 'gc'))], 'tfnbcheck.kernel.presenter' in imported"
+        "    def find_spec(name, *_): imported[name] = threading.current_thread() is threading.main_thread()\n"
+        "sys.meta_path.insert(0, Spy)"
     )
-    assert cell.value == (["tfnbcheck", "tfnbcheck.kernel"], False)
+    kernel.load()
+    kernel.wait(lambda: kernel.find("Install…"))
+    by_main_thread = kernel.run("imported").value
+    slow = ("tfnbcheck.model.facts", "tfnbcheck.rules.catalog", "tfnbcheck.views.html", "ipywidgets")
+    assert [by_main_thread[name] for name in ("tfnbcheck.capture.spool", *slow)] == [True, False, False, False, False]
 
 
 @pytest.mark.parametrize("use", ["%tfcheck fix", "tfnbcheck.check()", "tfnbcheck.fix()", "tfnbcheck.explain('a')"])
@@ -203,23 +213,23 @@ def test_use_while_the_slow_imports_are_half_done(start, use):
     cell = start().run(
         "import sys, threading, time, tfnbcheck\nhalf = threading.Event()\n"
         "def audit(event, arguments):\n"
-        "    if event == 'exec' and 'probes/gather' in str(arguments).replace(chr(92), '/'): half.set(); time.sleep(1)\n"
-        f"sys.addaudithook(audit)\n%load_ext tfnbcheck\nhalf.wait()\n{use}"
+        "    if event == 'exec' and 'rules/driver' in str(arguments).replace(chr(92), '/'): half.set(); time.sleep(1)\n"
+        f"sys.addaudithook(audit)\n%load_ext tfnbcheck\nassert half.wait(60)\n{use}\ntfnbcheck.check().faults"
     )
-    assert cell.error is None
-    assert "stopped watching" not in cell.stderr
+    assert cell.value == ()
+    assert "fault of its own" not in cell.stderr
 
 
-def test_a_typo_and_another_packages_fault_get_no_card(kernel, tmp_path):
-    for name in ("pandas_like", "keras_like"):
-        (tmp_path / "site-packages").mkdir(exist_ok=True)
-        (tmp_path / "site-packages" / f"{name}.py").write_text("raise ImportError('numpy.core.umath failed to import')")
-    kernel.run("sys.path.append(os.path.abspath('site-packages'))")
-    assert (
-        kernel.run(
-            "raise ImportError(\"cannot import name 'Dnese' from 'keras.layers' (/v/site-packages/keras)\")"
-        ).shown
-        == ""
-    )
-    assert kernel.run("import pandas_like").shown == ""
-    assert "[numpy-incompatible]" in kernel.run("import keras_like").shown
+def test_a_fault_of_a_package_that_has_nothing_to_do_with_tensorflow_gets_no_card(kernel, tmp_path):
+    source = "raise ImportError('numpy.core.umath failed to import')"
+    assert kernel.run(failing_import(tmp_path, source, "pandas_like")).shown == ""
+    assert "[numpy-incompatible]" in kernel.run(failing_import(tmp_path, source, "keras_like")).shown
+
+
+def test_a_name_that_numpy_has_dropped_is_a_fault_only_if_a_package_asks_for_it(kernel, tmp_path):
+    dropped = "def __getattr__(name): raise AttributeError(f'module {__name__!r} has no attribute {name!r}')"
+    kernel.run(install(tmp_path, "numpy", dropped))
+    kernel.run(install(tmp_path, "keras", "import numpy\ndef call(f): f()\ndef own(): numpy.float"))
+    kernel.run("import keras, numpy")
+    assert kernel.run("keras.call(lambda: numpy.float)").shown == ""
+    assert "[numpy-incompatible]" in kernel.run("keras.own()").shown

@@ -61,7 +61,7 @@ def test_an_abort_is_explained_once_with_its_cell_last_lines_cause_and_fix(start
     kernel.run("os.write(2, b'from an earlier cell\\n')")
     kernel.die(f"\n# train\nos.write(2, {(HARMLESS + PROBLEM + UNKNOWN).encode()!r}); os.abort()")
     text = notice(kernel)
-    assert text.startswith("✖ The previous kernel crashed in cell 4: # train\n")
+    assert text.startswith("✖ The previous kernel crashed in cell 4\n")
     assert UNKNOWN.strip() in text
     assert "Fatal Python error: Aborted" in text
     assert "TensorFlow needs cuDNN 9.10.0, and got 9.2.0" in text
@@ -87,7 +87,7 @@ def test_a_native_fault_with_no_message_of_its_own(start, tmp_path, body, trace,
     kernel = watching(start())
     kernel.die("import ctypes; ctypes.CDLL('./libfault.so').fault()")
     text = notice(kernel)
-    assert "crashed in cell 3: import ctypes" in text
+    assert "crashed in cell 3\n" in text
     assert trace in text
     assert f"✖ {title}" in text
 
@@ -97,7 +97,7 @@ def test_a_kill_is_not_called_a_crash_even_after_a_pool_has_ended_its_workers(st
     pool = "with multiprocessing.get_context('fork').Pool(1) as pool: pool.apply(os.getpid); pool.apply_async(signal.pause)"
     kernel.die(f"import multiprocessing, signal\n{pool}\n{KILL}")
     text = notice(kernel)
-    assert "ended abruptly in cell 3: import multiprocessing" in text
+    assert "ended abruptly in cell 3\n" in text
     assert "running out of RAM" in text
     kernel.run("1")
     kernel.manager.signal_kernel(signal.SIGKILL)
@@ -167,7 +167,8 @@ def test_a_folder_that_others_can_read_is_not_used(start, records):
 def test_a_record_of_format_1_still_opens(start, records):
     plant(records, "1-a")
     text = notice(start(JPY_SESSION_NAME="/nowhere/train.ipynb"))
-    assert "crashed in cell 7: model.fit(données)" in text
+    assert "crashed in cell 7\n" in text
+    assert "model.fit" not in text
     assert "[cudnn-version-mismatch]" in text
     assert "an earlier cell" not in text
 
@@ -190,20 +191,20 @@ def test_old_and_surplus_records_are_cleared_and_unreadable_ones_do_no_harm(star
 def test_lines_that_tensorflow_survives_are_not_blamed():
     noise = b"E0000 00:00:1.5 4 cuda_platform.cc:51] failed call to cuInit: CUDA_ERROR_UNKNOWN: unknown error\n"
     for ending, crashed in ((b"", False), (b"F0000 00:00:1.5 4 new.cc:1] Check failed: a == b\n", True)):
-        crash = examine(1, "", noise + ending, None)
-        assert (crash.crashed, [finding.id for finding in crash.report.problems]) == (crashed, ["kernel-crashed"])
+        crash = examine(1, noise + ending, None)
+        assert (crash.crashed, crash.cause.id) == (crashed, "kernel-crashed")
 
 
 def test_the_cause_in_the_fatal_line_comes_before_one_that_was_survived():
     fatal = "F0000 00:00:1.5 4 parse_flags_from_env.cc:234] Unknown flag in XLA_FLAGS: --new\n"
     for survived in (PROBLEM, "ModuleNotFoundError: No module named 'tensorflow'\n"):
-        assert examine(1, "", (survived + fatal).encode(), None).report.problems[0].id == "xla-flag-unknown"
+        assert examine(1, (survived + fatal).encode(), None).cause.id == "xla-flag-unknown"
 
 
 def test_a_fatal_line_counts_however_long_the_stack_after_it():
     stack = b"".join(b"    @     0x7f3a%08x  Eigen::Run()\n" % number for number in range(40))
     crash = examine(
-        1, "", b"F0000 00:00:1.5 4 new.cc:1] Check failed: a == b\n" + stack + b"Fatal Python error: Aborted\n", None
+        1, b"F0000 00:00:1.5 4 new.cc:1] Check failed: a == b\n" + stack + b"Fatal Python error: Aborted\n", None
     )
     assert crash.crashed
     assert any("Check failed: a == b" in line for line in crash.last_lines)
@@ -214,7 +215,7 @@ def test_a_bogus_flag_is_blamed_and_the_missing_driver_is_not(start):
     kernel = watching(start(tensorflow("2.22")))
     kernel.die("%env TF_XLA_FLAGS=--bogus\nimport tensorflow as tf\ntf.function(tf.add, jit_compile=True)(1.0, 2.0)")
     text = notice(kernel)
-    assert "crashed in cell 3: %env TF_XLA_FLAGS=--bogus" in text
+    assert "crashed in cell 3\n" in text
     assert "Unknown flag in TF_XLA_FLAGS: --bogus" in text
     assert text.count("✖") == 2
     assert "[xla-flag-unknown]" in text

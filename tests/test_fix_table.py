@@ -78,7 +78,7 @@ def test_before_its_deadline_a_fix_works_in_the_same_kernel(faulty, release, sta
     steps = ["%tfcheck fix", *[f"%tfcheck fix {causes(chosen)}", "%tfcheck fix"] * bool(chosen)]
     said = run(kernel, "\n".join(steps)).shown
     assert "Fixed" in said
-    assert "Failed" not in said, said
+    assert "Not fixed" not in said, said
     assert "restart" not in said, said
     again = run(kernel, "before = state()\n%tfcheck fix --strict\nstate() == before")
     assert "Nothing needs fixing" in again.shown
@@ -112,6 +112,7 @@ def test_past_its_deadline_a_fix_is_refused_and_works_after_a_restart(faulty, re
     first = run(kernel, "import tensorflow")
     assert first.stdout.startswith("tfnbcheck applied what you asked it to remember: ")
     assert first.stdout.count("\n") == 1
+    assert "tfnbcheck " not in first.stderr
     assert "tfnbcheck:" not in first.stderr
     assert_healthy(kernel.run("observe()").value, release)
 

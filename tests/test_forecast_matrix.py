@@ -16,7 +16,8 @@ exec(os.environ.get("BEFORE", ""))
 def say(**facts): print("\\n" + json.dumps(facts), flush=True)
 say(forecast=tfnbcheck.check().to_dict())
 import tensorflow as tf
-say(listed=len(tf.config.list_physical_devices("GPU")), after=tfnbcheck.check().to_dict())
+say(listed=len(tf.config.list_physical_devices("GPU")))
+say(after=tfnbcheck.check().to_dict())
 exec(os.environ.get("LATER", ""))
 """
 COMPILE = "tf.function(lambda x: x * x, jit_compile=True)(tf.constant([1.0]))"
@@ -258,7 +259,7 @@ def test_the_forecast_comes_true(name, tmp_path):
     }
 
     assert bool(said.get("listed")) == usable, done.stderr
-    for report in filter(None, (said["forecast"], said.get("after"))):
-        assert (report["gpu_usable"], root(report, cause)) == (usable, cause)
+    for report in (said["forecast"], said["after"]) if "listed" in said else (said["forecast"],):
+        assert (report["gpu_usable"], root(report, cause), report["faults"]) == (usable, cause, [])
     if later is not None:
         assert root(tfnbcheck.explain(done.stderr).to_dict(), cause) == cause, done.stderr

@@ -133,7 +133,7 @@ def test_as_vs_code_drives_a_kernel(start, tmp_path):
     assert "previous kernel" not in shown
     kernel.send("import os; os.abort()")
     kernel.wait(lambda: not kernel.manager.is_alive())
-    assert "crashed in cell 2: import os; os.abort()" in open_notebook()[1]
+    assert "crashed in cell 2\n" in open_notebook()[1]
 
 
 def test_loading_by_a_silent_request(start):

@@ -15,7 +15,7 @@ from overlays import Overlay
 
 CAUSE = "cudnn-version-mismatch"
 CUDNN = "import tfnbcheck\ntfnbcheck.check().facts.library('cudnn').version"
-TENSORFLOW = "import tfnbcheck\ntfnbcheck.check().facts.tensorflow.version"
+TENSORFLOW = "import tfnbcheck\ntfnbcheck.check().facts.install.version"
 
 
 def distribution(name, version, files, requires=(), installer=None):

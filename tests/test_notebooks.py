@@ -37,3 +37,5 @@ def test_the_notebook_runs_and_shows_its_case(start, request, name):
     everything = " ".join(" ".join([shown, *results, *(cell.stdout for cell in cells)]).split())
     assert [phrase for phrase in phrases if phrase not in everything] == []
     assert [cell.stderr for cell in cells if cell.stderr] == []
+    if name == "tour":
+        assert cells[-1].shown.startswith("✔")

@@ -10,7 +10,7 @@ import pytest
 from environments import clean_env, site_packages, tensorflow, uv
 from kernels import WIDGET
 
-OOM = "raise RuntimeError('OOM when allocating tensor with shape[9,9] and type float on GPU:0 by allocator GPU_0_bfc')"
+OOM = r"import os; os.write(2, b'W0000 00:00:1.5 7 op_kernel.cc:1] OOM when allocating tensor with shape[9,9] on GPU:0 by allocator GPU_0_bfc\n')"
 NO_HANDLE = r"import os; os.write(2, b'E0000 00:00:1.5 7 cuda_dnn.cc:1] Could not create cudnn handle: CUDNN_STATUS_INTERNAL_ERROR\n')"
 
 

@@ -1,15 +1,28 @@
 """Advice that is right where the user is, from facts as the probes would give them there."""
 
+import re
 from dataclasses import replace
 
 import pytest
 from samples import HARMLESS, NO_DEVICE, SKIPPING, absl, cuinit
 
 import tfnbcheck
-from tfnbcheck.diagnose.report import diagnose
-from tfnbcheck.diagnose.scan import scan
-from tfnbcheck.diagnose.tally import Tally
-from tfnbcheck.model import Driver, Facts, Gpu, Install, Library, Package, Process, Stage, System, Toolkit, Xla
+from tfnbcheck.diagnose.report import diagnose, read_log
+from tfnbcheck.model.events import Snapshot
+from tfnbcheck.model.facts import (
+    Defect,
+    Driver,
+    Facts,
+    Gpu,
+    Install,
+    Library,
+    Package,
+    Process,
+    Stage,
+    System,
+    Toolkit,
+    Xla,
+)
 from tfnbcheck.views import text
 
 GPU = Gpu(0, "RTX 4090", (8, 9), 24 << 30, 1 << 30)
@@ -29,9 +42,8 @@ def packages(**versions):
 
 
 def judge(*log, **facts):
-    tally = Tally()
-    scan([(None, "\n".join(log).encode())], tally)
-    return diagnose(tally, Facts(**{"tensorflow": install(), **facts}))
+    sightings = read_log([(None, "\n".join(log).encode())])
+    return diagnose(Snapshot(sightings, Facts("TensorFlow", **{"install": install(), **facts})))
 
 
 def test_driver_complaints_are_no_fault_without_a_card_and_an_alarm_with_one():
@@ -55,18 +67,18 @@ def test_wsl_and_containers_are_never_told_to_install_a_linux_driver(driver):
             libraries=DRIVER if driver.version else NO_DRIVER,
         )
         (fix,) = report.problems[0].fixes
-        assert not any("install" in command for command in fix.commands)
+        assert not re.search(r"apt|dnf|pacman|ubuntu-drivers|package manager", " ".join([fix.steps, *fix.commands]))
         assert ("Windows" if "wsl" in place else "host") in fix.title + fix.steps
 
 
 def test_wsls_driver_folder_is_used_when_it_is_off_the_path():
     spare = replace(NO_DRIVER[0], spare="/usr/lib/wsl/lib/libcuda.so.1")
     fix = judge(system=System(cards=1, wsl=True), libraries=(spare, DRIVER[1])).problems[0].automatic
-    assert (fix.when, fix.preload) == ("now", (spare.spare,))
+    assert (fix.when, fix.export().preload) == ("now", [spare.spare])
 
 
 def test_native_windows_from_2_11():
-    report = judge(system=System("windows", cards=1), tensorflow=install("2.20.0", "cpu"))
+    report = judge(system=System("windows", cards=1), install=install("2.20.0", "cpu"))
     assert (report.problems[0].id, report.gpu_usable) == ("cpu-only-build", False)
     assert "Installing CUDA will not help" in report.problems[0].detail
     assert "WSL2" in report.problems[0].fixes[0].steps
@@ -89,15 +101,15 @@ def test_windows_without_the_visual_c_runtime():
 )
 def test_a_mac_shows_tensorflow_metal_and_never_hears_of_cuda(version, metal, verdict, usable):
     installed = packages(tensorflow_metal=metal) if metal else {}
-    report = judge(system=System("macos", machine="arm64"), tensorflow=install(version, "cpu"), packages=installed)
+    report = judge(system=System("macos", machine="arm64"), install=install(version, "cpu"), packages=installed)
     assert (report.verdict, report.gpu_usable) == (verdict, usable)
     assert "tensorflow-metal" in text.report(report)
     assert "CUDA" not in text.report(report)
 
 
 def test_a_rocm_build_is_recognised_and_not_told_to_install_cuda():
-    assert judge(tensorflow=install(build="rocm")).gpu_usable is None
-    (finding,) = judge(*SKIPPING, tensorflow=install(build="rocm")).problems
+    assert judge(install=install(build="rocm")).gpu_usable is None
+    (finding,) = judge(*SKIPPING, install=install(build="rocm")).problems
     assert finding.id == "rocm-unavailable"
     assert "CUDA" not in finding.detail + finding.fixes[0].steps
 
@@ -105,7 +117,7 @@ def test_a_rocm_build_is_recognised_and_not_told_to_install_cuda():
 def test_no_avx_is_foreseen_except_for_condas_build():
     assert judge(system=System(avx=False)).problems[0].id == "cpu-no-avx"
     conda = replace(install(), package=Package("tensorflow", "2.19.0", installer="conda"))
-    assert judge(system=System(avx=False), tensorflow=conda).verdict == "ok"
+    assert judge(system=System(avx=False), install=conda).verdict == "ok"
 
 
 def hidden(env, starting_env=None, stage=Stage.FRESH):
@@ -117,11 +129,11 @@ def hidden(env, starting_env=None, stage=Stage.FRESH):
 
 def test_a_deliberately_hidden_gpu_is_quiet_and_a_schedulers_set_is_never_widened():
     assert hidden({"CUDA_VISIBLE_DEVICES": "-1", "NVIDIA_VISIBLE_DEVICES": "all"}).quiet
-    assert hidden({"CUDA_VISIBLE_DEVICES": "3"}).automatic.env == {"CUDA_VISIBLE_DEVICES": None}
+    assert hidden({"CUDA_VISIBLE_DEVICES": "3"}).automatic.export().env == {"CUDA_VISIBLE_DEVICES": None}
     slurm = {"SLURM_JOB_ID": "7", "CUDA_VISIBLE_DEVICES": ""}
     assert hidden(slurm).automatic is None
     given = {**slurm, "CUDA_VISIBLE_DEVICES": "0"}
-    assert hidden({**slurm, "CUDA_VISIBLE_DEVICES": "3"}, given).automatic.env == {"CUDA_VISIBLE_DEVICES": "0"}
+    assert hidden({**slurm, "CUDA_VISIBLE_DEVICES": "3"}, given).automatic.export().env == {"CUDA_VISIBLE_DEVICES": "0"}
 
 
 def test_a_missing_cupti_is_quiet_until_the_profiler_is_used():
@@ -134,19 +146,19 @@ def test_a_missing_cupti_is_quiet_until_the_profiler_is_used():
 
 def test_a_package_just_outside_the_pin_is_quiet_and_a_stale_plug_in_is_named():
     tf = install(requires=("numpy<2.2.0,>=1.26.0", "keras>=3.5.0"))
-    (numpy,) = judge(tensorflow=tf, packages=packages(numpy="2.3.1", keras="3.9.0")).problems
+    (numpy,) = judge(install=tf, packages=packages(numpy="2.3.1", keras="3.9.0")).problems
     assert (numpy.id, numpy.severity, numpy.quiet) == ("numpy-incompatible", "degraded", True)
-    assert judge(tensorflow=tf, packages=packages(keras="2.15.0")).verdict == "broken"
+    assert judge(install=tf, packages=packages(keras="2.15.0")).verdict == "broken"
     text_ops = Package("tensorflow-text", "2.17.0", ("tensorflow (<2.18,>=2.17.0)",))
     (plugin,) = judge(packages={"tensorflow-text": text_ops}).problems
-    assert plugin.automatic.install == ("tensorflow-text==2.19.*",)
+    assert plugin.automatic.export().install == ["tensorflow-text==2.19.*"]
 
 
 def test_pytorchs_pin_on_cudnn_is_named():
     torch = Package("torch", "2.5.1", ("nvidia-cudnn-cu12==9.1.0.70",))
-    cudnn = Library("cudnn", "libcudnn.so.9", path="/v/libcudnn.so.9", version="9.1.0", fault="too old")
+    cudnn = Library("cudnn", "libcudnn.so.9", path="/v/libcudnn.so.9", version="9.1.0", defect=Defect("wrong version"))
     report = judge(
-        tensorflow=replace(install(), cudnn="9.3"),
+        install=replace(install(), cudnn="9.3"),
         packages={"torch": torch},
         driver=WORKING,
         libraries=(*DRIVER, cudnn),
@@ -169,13 +181,14 @@ def test_ptxas_against_this_card(version, capability, fault):
     gpu = replace(GPU, capability=capability)
     xla = Xla("/c/libdevice.10.bc", Toolkit("/c", ptxas="/c/bin/ptxas", version=version))
     problems = judge(driver=replace(WORKING, visible=(gpu,)), libraries=DRIVER, xla=xla).problems
-    assert [(one.id, fault in one.detail) for one in problems] == [("ptxas-too-old", True)] * bool(fault)
+    assert [one.id for one in problems] == (["ptxas-too-old"] if fault else [])
+    assert all(fault in one.detail for one in problems)
 
 
 def test_an_old_display_card_beside_a_good_one_is_no_fault():
     old, tf = Gpu(1, "GT 710", (3, 5)), replace(install(), capabilities=((6, 0), (8, 9)))
     xla = Xla("/c/libdevice.10.bc", Toolkit("/c", ptxas="/c/bin/ptxas", version="12.5.82"))
-    facts = {"tensorflow": tf, "libraries": DRIVER, "xla": xla}
+    facts = {"install": tf, "libraries": DRIVER, "xla": xla}
     assert judge(driver=replace(WORKING, visible=(GPU, old)), **facts).verdict == "ok"
     assert judge(driver=replace(WORKING, visible=(old,)), **facts).problems[0].id == "gpu-arch-unsupported"
     ignored = absl("I", "gpu_device.cc:1", "Ignoring visible gpu device (device: 1) with Cuda compute capability 3.0.")

@@ -114,18 +114,20 @@ def test_a_gpu_that_another_package_has_already_lost_is_not_called_fixed(tmp_pat
     )
 
 
-def test_absent_bindings_cost_the_figures_and_do_not_blame_the_driver(tmp_path, driver):
-    (tmp_path / "pynvml.py").write_text("raise ImportError")
-    script = "import os, sys, tfnbcheck\nsys.path.insert(0, os.getcwd())\nreport = tfnbcheck.check()\nprint(report.problems[0].id, report.facts.driver.nvml)"
-    assert run(tensorflow("2.21"), tmp_path, "-c", script, LD_LIBRARY_PATH=driver).stdout == "cuda-library-missing 0\n"
+def test_bindings_that_do_not_import_cost_the_figures_and_do_not_blame_the_driver(tmp_path, driver):
+    (tmp_path / "pynvml.py").write_text("raise RuntimeError")
+    (tmp_path / "nvidia_ml_py-1.0.dist-info").mkdir()
+    script = "import tfnbcheck\nreport = tfnbcheck.check()\nprint(report.root.id, report.facts.driver.nvml, report.facts.driver.gpus[0].memory_total)"
+    done = run(tensorflow("2.21"), tmp_path, "-c", script, LD_LIBRARY_PATH=driver)
+    assert done.stdout == "cuda-library-missing 0 None\n"
 
 
 def test_a_vendored_tensorflow_is_known_by_its_files_and_one_further_down_the_path_does_not_count(tmp_path):
     (tmp_path / "tensorflow").symlink_to(site_packages(tensorflow("2.21")) / "tensorflow")
-    script = "import sys, tfnbcheck\nsys.path.append('later')\nreport = tfnbcheck.check()\nprint(report.facts.tensorflow.version, report.verdict)"
+    script = "import sys, tfnbcheck\nsys.path.append('later')\nreport = tfnbcheck.check()\nprint(report.facts.install.version, report.verdict)"
     for name in ("tensorflow_cpu-2.19.0", "tensorflow_gpu-2.9.0"):
         (tmp_path / "later" / f"{name}.dist-info").mkdir(parents=True)
-    assert run(sys.executable, tmp_path, "-c", script).stdout == "2.21.0 ok\n"
+    assert run(tensorflow("2.21"), tmp_path, "-c", script).stdout == "2.21.0 ok\n"
 
 
 def test_a_script_called_tensorflow_is_named(tmp_path):

@@ -73,8 +73,12 @@ def test_until_the_import_a_kernel_is_untouched_and_its_forecast_counts_on_the_f
         "tfnbcheck",
         "tfnbcheck.fixes",
         "tfnbcheck.fixes.startup",
+        "tfnbcheck.frameworks",
+        "tfnbcheck.frameworks.tensorflow",
+        "tfnbcheck.frameworks.tensorflow.names",
         "tfnbcheck.store",
         "tfnbcheck.store.remembered",
+        "tfnbcheck.version",
     ]
     assert "TensorFlow 2.21.0 will use your Stand-in GPU" in kernel.load().shown
     run(kernel, "%tfcheck --strict")

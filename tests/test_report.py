@@ -1,52 +1,37 @@
 """What is shared names no user, host or secret, and log text stays text."""
 
 import getpass
-import platform
+import json
+import re
+import socket
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 from environments import clean_env
 from samples import absl
 
 import tfnbcheck
-from tfnbcheck.views import markdown, redact
+from tfnbcheck.model.findings import Finding
+from tfnbcheck.model.fixes import Fix
+from tfnbcheck.views import html, markdown, text
 
 
 @pytest.fixture(autouse=True)
 def somebody(monkeypatch):
     monkeypatch.setenv("HOME", "/data/people/jroe")
     monkeypatch.setattr(getpass, "getuser", lambda: "jroe")
-    monkeypatch.setattr(platform, "node", lambda: "rack9.lab.example")
-    redact._patterns.cache_clear()
-    yield
-    redact._patterns.cache_clear()
-
-
-@pytest.mark.parametrize(
-    ("text", "clean"),
-    [
-        ("/data/people/jroe/env and /data/people/jroe2", "~/env and /data/people/jroe2"),
-        ("/scratch/jroe/x /home/other/x /Users/other", "/scratch/<user>/x ~/x ~"),
-        ("C:\\Users\\J Roe\\env c:\\\\Users\\\\x\\\\y", "~\\env ~\\\\y"),
-        ("on rack9.lab.example, rack9:22", "on <host>, <host>:22"),
-        ("hostname: node-17; on this host (node-17)", "hostname: <host>; on this host (<host>)"),
-        ("GPU-8932f937-d72c-4106-c12f-20bd9faed9f6,GPU-8932f937", "GPU-<uuid>,GPU-<uuid>"),
-        ("http://127.0.0.1:8888/lab?token=0a1b2c3d&x=1", "http://127.0.0.1:8888/lab?token=<token>&x=1"),
-        ("https://me:hunter22@mirror.example/simple", "https://<token>@mirror.example/simple"),
-        ("hf_" + "a" * 30 + " AWS_SECRET_ACCESS_KEY=abcd/efg", "<token> AWS_SECRET_ACCESS_KEY=<token>"),
-        ("Authorization: Bearer abcdefgh.123", "Authorization: Bearer <token>"),
-        ("2 root error(s); libcudnn.so.9; bearer token failed", "2 root error(s); libcudnn.so.9; bearer token failed"),
-    ],
-)
-def test_redaction(text, clean):
-    assert redact.redact(text, strict=True) == clean
+    monkeypatch.setattr(socket, "gethostname", lambda: "rack9.lab.example")
 
 
 def test_log_text_cannot_break_out_of_the_markdown():
     line = absl("E", "x.cc:1", "Unknown flag in XLA_FLAGS: <img>[a](b) ``` /data/people/jroe/f")
-    page = markdown.report(tfnbcheck.explain(line))
-    assert "\\<img\\>\\[a\\](b)" in page
+    report = tfnbcheck.explain(line)
+    page = markdown.report(report)
+    assert "<img" not in page.partition("````")[0]
+    quoted = markdown.report(replace(report, findings=(Finding("cause", "broken", "<img>[a](b)"),)))
+    assert "\\<img\\>\\[a\\](b)" in quoted
     assert f"````text\n{line.replace('/data/people/jroe', '~')}\n````" in page
 
 
@@ -65,6 +50,31 @@ def test_the_report_has_only_the_variables_that_matter(tmp_path):
     assert str(tmp_path) not in page.replace("\\", "")
 
 
-def test_a_command_to_copy_still_runs_and_json_in_a_notebook_is_redacted():
-    assert redact.redact_command('"/data/people/jroe/My Envs/python" -m pip') == '"$HOME/My Envs/python" -m pip'
-    assert redact.redact_values({"evidence": ["/data/people/jroe/x"], "count": 1}) == {"evidence": ["~/x"], "count": 1}
+def test_json_in_a_notebook_is_redacted_and_our_advice_is_not(start, tmp_path):
+    kernel = start()
+    kernel.run("import socket; socket.gethostname = lambda: 'ptxas'")
+    kernel.load()
+    line = absl("E", "x.cc:1", "Failed to launch ptxas, password = 'hunter22' at 192.0.2.7")
+    (finding,) = json.loads(kernel.run(f"%%tfcheck explain --json\n{line}").stdout)["findings"]
+    assert finding["title"] == "TensorFlow cannot find ptxas"
+    assert not re.search(r"hunter22|192\.0", str(finding))
+
+
+def test_a_card_the_log_and_the_report_keep_no_secret_of_a_native_line(kernel):
+    line = absl(
+        "E", "x.cc:1", "Failed to launch ptxas \x1b]0;title\x07 --token hunter22 at node17.lab.example:22 192.0.2.7"
+    )
+    cells = [kernel.run(f"say({line + chr(10)!r})"), *map(kernel.run, ("%tfcheck log", "%tfcheck report", "%tfcheck"))]
+    for cell in cells:
+        saved = json.dumps([{**output, "at": 0} for output in cell.outputs])
+        assert "Failed to launch ptxas" in saved
+        assert not re.search(r"hunter22|node17|192\.0|u001b", saved)
+
+
+def test_a_host_name_does_not_spoil_a_path_in_our_advice(monkeypatch):
+    monkeypatch.setattr(socket, "gethostname", lambda: "ml")
+    fix = Fix("a", "Register it", steps="Use `/envs/ml/bin/python`.", commands=("/envs/ml/bin/python -m ipykernel",))
+    finding = Finding("cause", "broken", "Title", "It is at `/envs/ml/bin/python`.", ("ml said so",), (fix,))
+    for shown in (html.finding(finding), text.finding(finding)):
+        assert shown.count("/envs/ml/bin/python") == 3
+        assert "ml said so" not in shown

@@ -16,9 +16,19 @@ from tfnbcheck.diagnose.report import diagnose, explain
 from tfnbcheck.diagnose.sieve import Sieve
 from tfnbcheck.diagnose.tally import Tally
 from tfnbcheck.logs.files import UnreadableError
+from tfnbcheck.model.events import Snapshot
+from tfnbcheck.model.messages import Origin
 from tfnbcheck.rules import catalog as rules
 
 NOISE = "\n".join(HARMLESS.values())
+
+
+def live_sieve():
+    return Sieve(Tally(Origin("native")))
+
+
+def report_of(sieve):
+    return diagnose(Snapshot(sieve.tally.sightings()))
 
 
 def each(change):
@@ -62,13 +72,11 @@ def test_harmless_lines_are_ok_and_unknown_errors_are_not(form):
 def test_each_harmless_record_is_named_and_folds_whole(kind):
     assert [finding.id for finding in tfnbcheck.explain(HARMLESS[kind]).findings] == [kind]
     if kind not in ("shutdown", "python-notice"):
-        assert Sieve(Tally()).feed(HARMLESS[kind].encode() + b"\nmine\n") == b"mine\n"
+        assert live_sieve().feed(HARMLESS[kind].encode() + b"\nmine\n") == b"mine\n"
 
 
 def test_every_rule_has_a_sample_and_points_at_real_causes():
-    assert {cause for cause, _, _ in CAUSES} == {
-        rule.id for rule in rules.RULES if rule.broken or rule.degraded or rule.symptoms
-    }
+    assert {cause for cause, _, _ in CAUSES} == {rule.id for rule in rules.RULES if rule.is_found_in_logs}
     assert list(HARMLESS) == [kind.id for kind in rules.HARMLESS]
     assert {symptom for rule in rules.RULES for symptom in rule.explains} <= rules.BY_ID.keys()
 
@@ -181,9 +189,9 @@ def test_another_programs_lines_are_neither_held_nor_blamed_on_tensorflow(before
         b"loss: 0.25\nfatal: not a git repository\nhostname: db7\nworker 3 got SIGSEGV\nthe operation took too long\n"
         b"./ffmpeg: libc.so.6: version 'GLIBC_2.38' not found\nrsync: fork: Cannot allocate memory\n"
     )
-    sieve = Sieve(Tally())
+    sieve = live_sieve()
     assert sieve.feed(HARMLESS[before].encode() + b"\n" + lines) == lines
-    assert diagnose(sieve.tally, None).verdict == "ok"
+    assert report_of(sieve).verdict == "ok"
 
 
 def test_the_folders_that_xla_searched_go_with_its_complaint():
@@ -191,13 +199,13 @@ def test_the_folders_that_xla_searched_go_with_its_complaint():
     folders = (
         "Searched for CUDA in the following directories:\n  ./cuda_sdk_lib\n  .\nYou can choose the search directory"
     )
-    assert Sieve(Tally()).feed(f"{complaint}\n{folders}\nmine\n".encode()) == b"mine\n"
+    assert live_sieve().feed(f"{complaint}\n{folders}\nmine\n".encode()) == b"mine\n"
 
 
 @given(st.lists(st.sampled_from(LINES), max_size=40))
 def test_sifting_a_block_of_new_lines_at_once_gives_what_reading_each_gives(lines):
     new = [absl("W", "x.cc:1", f"never seen {'z' * n}") for n in range(60)]
     data = "\n".join([*new[:30], *lines, *new[30:], ""]).encode()
-    at_once, singly = Sieve(Tally()), Sieve(Tally())
+    at_once, singly = live_sieve(), live_sieve()
     assert at_once.feed(data) == b"".join(singly.feed(line + b"\n") for line in data.split(b"\n")[:-1])
-    assert diagnose(at_once.tally, None) == diagnose(singly.tally, None)
+    assert report_of(at_once) == report_of(singly)

@@ -8,7 +8,7 @@ import nbformat
 from environments import clean_env, tensorflow
 from kernels import WIDGET
 
-from tfnbcheck.model import Finding, Report
+from tfnbcheck.model.findings import Finding, Report
 from tfnbcheck.views import html
 
 NOISE = "I0000 00:00:%d.5 7 port.cc:153] oneDNN custom operations are on. You may see slightly different numerical results\\n"
@@ -84,6 +84,6 @@ def test_every_field_of_a_finding_stays_text():
         Finding("cause", "broken", tag, f"`{tag}`", (tag,)),
         Finding("noise", "harmless", tag, tag, (tag,), count=1),
     )
-    markup = html.overview(Report("degraded", None, findings, (tag,)))
+    markup = html.overview(Report("TensorFlow", "degraded", None, findings, (tag,)))
     assert "<img" not in markup
     assert markup.count("&quot;&gt;&lt;img src=x&gt;") == 8

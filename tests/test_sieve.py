@@ -6,6 +6,8 @@ from native_lines import HARMLESS, PROBLEM, SYMPTOM, UNKNOWN
 
 from tfnbcheck.diagnose.sieve import LINE_LIMIT, RECORD_PATIENCE, Sieve
 from tfnbcheck.diagnose.tally import Tally
+from tfnbcheck.model import messages
+from tfnbcheck.model.messages import Origin
 
 ALLOCATOR = (
     "W0000 00:00:1.5 7 bfc_allocator.cc:497] Allocator (GPU_0_bfc) ran out of memory trying to allocate 1.00GiB\n"
@@ -27,10 +29,12 @@ def runs(lines):
 
 
 def sift(pieces, fold=True):
-    sieve = Sieve(Tally())
+    sieve = Sieve(Tally(Origin("native")))
     sieve.fold = fold
     passed = b"".join(map(sieve.feed, pieces)) + sieve.finish()
-    return passed, sieve.held, sieve.tally.unfolded(), sieve.tally.errors.count
+    counts = {one.id: one.total for one in sieve.tally.sightings() if one.total}
+    errors = counts.pop(messages.UNKNOWN, 0)
+    return passed, sieve.held, counts, errors
 
 
 def split(data, lines):
@@ -56,7 +60,7 @@ def test_known_records_are_counted_once_and_the_rest_passes_unchanged(lines, dat
 
 @given(runs(st.sampled_from(RECORDS + FOREIGN + FOLLOWERS)), st.data())
 def test_every_line_comes_out_once_even_if_unfinished_ones_are_let_go(lines, data):
-    sieve, passed = Sieve(Tally()), b""
+    sieve, passed = Sieve(Tally(Origin("native"))), b""
     for piece in split(data, lines):
         passed += sieve.feed(piece) + b"".join(sieve.release() for _ in range(data.draw(st.integers(0, 2))))
     passed += sieve.finish()
@@ -76,12 +80,12 @@ def test_a_line_that_continues_a_record_is_not_counted_as_another():
 
 
 def test_an_unfinished_record_waits_for_its_end_but_not_for_ever():
-    sieve = Sieve(Tally())
+    sieve = Sieve(Tally(Origin("native")))
     assert sieve.feed(UNKNOWN[:-1].encode()) == b""
     assert [sieve.release() for _ in range(RECORD_PATIENCE + 1)] == [b""] * RECORD_PATIENCE + [UNKNOWN[:-1].encode()]
 
 
 def test_an_overlong_line_ends_with_its_cell():
-    sieve = Sieve(Tally())
+    sieve = Sieve(Tally(Origin("native")))
     assert len(sieve.feed(b"x" * 2 * LINE_LIMIT) + sieve.finish()) == 2 * LINE_LIMIT
     assert sieve.feed(RECORDS[0]) == b""

@@ -8,7 +8,9 @@ import time
 
 import psutil
 import pytest
-from environments import empty_library, lacking, need, need_linux, tensorflow
+from environments import clean_env, empty_library, lacking, need, need_linux, tensorflow
+from faults import arrange, run
+from installed import failing_import
 from native_lines import HARMLESS, PROBLEM, UNKNOWN
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs fork, signals or sh")
@@ -128,7 +130,18 @@ def test_a_child_that_outlives_the_extension_is_still_shown(kernel):
     kernel.run("import subprocess; child = subprocess.Popen('read a; echo late >&2', shell=True, stdin=-1)")
     kernel.run("%unload_ext tfnbcheck")
     kernel.run("child.communicate(b'\\n')")
-    kernel.wait(lambda: "late\n" in kernel.server_log.read_text())
+    kernel.wait(lambda: any("late\n" in cell.stderr for cell in kernel.cells.values()))
+
+
+@linux
+@pytest.mark.parametrize("magic", ["%unload_ext", "%reload_ext"])
+def test_a_child_that_native_code_started_is_still_shown_and_is_not_followed_for_ever(kernel, tmp_path, magic):
+    kernel.run("import ctypes, threading; ctypes.CDLL(None).system(b'mkfifo go; (read a <go; echo late >&2) &')")
+    kernel.run(f"{magic} tfnbcheck")
+    kernel.run("with open('go', 'w') as go: go.write('\\n')")
+    kernel.wait(lambda: any("late\n" in cell.stderr for cell in kernel.cells.values()))
+    kernel.run("%unload_ext tfnbcheck")
+    kernel.wait(lambda: not kernel.run("[1 for one in threading.enumerate() if 'tfnbcheck' in one.name]").value)
 
 
 @linux
@@ -169,19 +182,19 @@ def start_on_small_disk(start):
     return kernel
 
 
-def assert_flows_as_before(kernel):
+def assert_flows_as_before(kernel, tmp_path):
     cell = kernel.run(f"say({HARMLESS!r})")
     kernel.wait(lambda: HARMLESS in kernel.server_log.read_text())
     assert cell.shown == ""
-    assert "[protobuf-incompatible]" in kernel.run("raise TypeError('Descriptors cannot be created directly.')").shown
+    assert "[protobuf-incompatible]" in kernel.run(failing_import(tmp_path)).shown
 
 
-def test_lines_written_as_the_disk_fills_up_are_kept(start_on_small_disk):
+def test_lines_written_as_the_disk_fills_up_are_kept(start_on_small_disk, tmp_path):
     kernel = start_on_small_disk
     kernel.load()
     cell = kernel.run(f"fill(); say({UNKNOWN!r} * 500)")
     kernel.wait(lambda: "is full" in cell.stderr and cell.stderr.count(UNKNOWN) == 500)
-    assert_flows_as_before(kernel)
+    assert_flows_as_before(kernel, tmp_path)
 
 
 def test_a_flood_that_fills_the_disk_is_owned_up_to(start_on_small_disk):
@@ -198,24 +211,25 @@ def test_a_flood_that_fills_the_disk_is_owned_up_to(start_on_small_disk):
     ("spoil", "reason"),
     [("fill()", "No space left"), ("os.system('mount -o remount,ro ' + tempfile.gettempdir())", "Read-only")],
 )
-def test_loading_on_a_full_or_read_only_disk(start_on_small_disk, spoil, reason):
+def test_loading_on_a_full_or_read_only_disk(start_on_small_disk, tmp_path, spoil, reason):
     kernel = start_on_small_disk
     kernel.run(f"tempfile.gettempdir(); {spoil}")
     assert f"cannot make its spool file ({reason}" in kernel.load().stderr
-    assert_flows_as_before(kernel)
+    assert_flows_as_before(kernel, tmp_path)
 
 
 @posix
-def test_a_limit_on_file_size_counts_as_a_full_disk(kernel):
+def test_a_limit_on_file_size_counts_as_a_full_disk(kernel, tmp_path):
     cell = kernel.run("import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, -1)); say('x\\n')")
     kernel.wait(lambda: "is full" in cell.stderr)
-    assert_flows_as_before(kernel)
+    assert_flows_as_before(kernel, tmp_path)
 
 
 @posix
 def test_interrupts_during_a_drain_neither_lose_nor_double_a_line(kernel):
     cell = kernel.run(f"""
 import signal
+from tfnbcheck.state import STATE
 def interrupt(*_):
     if waiting: raise KeyboardInterrupt
 waiting, interrupts = False, 0
@@ -224,7 +238,7 @@ for number in range(200):
     say({HARMLESS!r} * 1000 + f'{{number}}\\n')
     try:
         waiting = True
-        get_ipython().magics_manager.registry['TFCheck'].watcher.catch_up()
+        STATE.catch_up()
         waiting = False
     except KeyboardInterrupt:
         waiting, interrupts = False, interrupts + 1
@@ -328,35 +342,63 @@ def test_a_kernel_that_echoes_to_its_own_stderr_does_not_loop(start):
     assert cell.stderr == "a\nb\n"
 
 
-@pytest.mark.parametrize(
-    "sabotage",
-    [
-        "import tfnbcheck.diagnose.matcher as it; it.match = lambda _: 1 / 0",
-        "import tfnbcheck.rules.catalog as it; object.__setattr__(it.BY_ID['cudnn-version-mismatch'], 'refine', lambda *_: 1 / 0)",
-    ],
-    ids=["matching", "explaining"],
-)
-def test_a_rule_that_raises_is_reported_once_and_costs_no_line(kernel, sabotage):
-    lines = [HARMLESS, HARMLESS, PROBLEM, UNKNOWN]
+def test_a_fault_in_the_sorting_is_reported_once_and_costs_no_line(kernel):
+    sabotage = "import tfnbcheck.diagnose.matcher as it; it.match = lambda _: 1 / 0"
     cell = kernel.run(
         f"say({HARMLESS * 2 + PROBLEM[:40]!r}); sys.stderr.flush()\n{sabotage}\nsay({PROBLEM[40:] + UNKNOWN!r})"
     )
-    kernel.wait(lambda: "stopped watching" in cell.stderr)
-    shown, _, notice = cell.stderr.partition("tfnbcheck has stopped watching")
-    held = int(re.search(r"held back until now: (\d+)", notice)[1])
-    assert (cell.error, shown) == (None, "".join(lines[held:]))
-    assert "ZeroDivisionError" in notice
-    assert kernel.run("%tfcheck log").stdout == "".join(lines)
-    later = kernel.run(f"say({HARMLESS!r}); time.sleep(0.3)")
-    kernel.wait(lambda: kernel.server_log.read_text().count(HARMLESS) == 3)
-    assert "stopped watching" not in later.stderr
+    kernel.wait(lambda: "fault of its own" in cell.stderr)
+    assert (cell.error, cell.stderr.partition("tfnbcheck had")[0], folded(cell)) == (None, PROBLEM + UNKNOWN, 2)
+    assert kernel.run("%tfcheck log").stdout == HARMLESS * 2 + PROBLEM + UNKNOWN
+    assert kernel.run(f"say({HARMLESS!r})").stderr == HARMLESS
+    assert "ZeroDivisionError" in kernel.run("%tfcheck report").shown
+    assert kernel.run("import tfnbcheck; tfnbcheck.check().facts.process.watched").value is False
+
+
+def test_a_rule_that_raises_costs_only_its_own_finer_words(kernel):
+    kernel.run(
+        "from tfnbcheck.rules.catalog import BY_ID\n"
+        "def my_refinement(*_): 1 / 0\n"
+        "object.__setattr__(BY_ID['cudnn-version-mismatch'], 'refine', my_refinement)"
+    )
+    cell = kernel.run(f"say({HARMLESS + PROBLEM + UNKNOWN!r})")
+    assert "The cuDNN that was loaded does not fit" in cell.shown
+    assert (cell.stderr, folded(cell)) == (UNKNOWN, 1)
+    assert re.search(r"cudnn-version-mismatch rule.*in my_refinement", kernel.run("%tfcheck report").shown, re.S)
+    assert_still_watching(kernel)
+
+
+@pytest.mark.parametrize(
+    "probe", ["system.read", "packages.read", "driver.gpus", "libraries._resolve", "xla.read", "integrity.read"]
+)
+def test_a_probe_that_raises_blames_nothing_and_gives_no_green_tick(tmp_path, probe):
+    module, name = probe.split(".")
+    script = (
+        f"import sys, tfnbcheck.cli, tfnbcheck.probes.{module} as probe\n"
+        f"def my_probe(*_): 1 / 0\nprobe.{name} = my_probe\n"
+        "sys.exit(tfnbcheck.cli.main(['report']))"
+    )
+    env = clean_env(tmp_path, **arrange(tmp_path / "lib", "2.21"))
+    done = subprocess.run([tensorflow("2.21"), "-c", script], env=env, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "**unexplained**: tfnbcheck could not finish its checks" in done.stdout
+    assert "in my_probe" in done.stdout
+
+
+def test_if_nothing_can_be_drawn_every_line_passes_and_the_held_ones_are_owned_up_to(kernel):
+    kernel.run("from tfnbcheck.kernel.remarks import Remarks; Remarks.fold = lambda *_: 1 / 0")
+    cell = kernel.run(f"say({HARMLESS * 2!r})")
+    kernel.wait(lambda: "held back until now: 2." in cell.stderr)
+    assert kernel.run(f"say({HARMLESS!r})").stderr == HARMLESS
+    assert "[tensorflow-missing]" in kernel.run("%tfcheck").shown
 
 
 def test_a_reader_that_is_stuck_holds_up_one_cell_briefly_and_then_catches_up(kernel):
-    kernel.run(
-        "import threading, tfnbcheck.diagnose.matcher as matcher, tfnbcheck.kernel.reader as reader\n"
+    run(
+        kernel,
+        "import threading, tfnbcheck.diagnose.matcher as matcher, tfnbcheck.capture.reader as reader\n"
         "reader.STALL, free, match = 0.2, threading.Event(), matcher.match\n"
-        "matcher.match = lambda text: free.wait() and match(text)"
+        "matcher.match = lambda text: free.wait() and match(text)",
     )
     assert kernel.run("say('one\\n'); sys.stderr.flush()", timeout=30).stderr == ""
     cell = kernel.run("say('two\\n'); free.set()")

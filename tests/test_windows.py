@@ -93,7 +93,7 @@ def test_stock_fails_at_cupti_and_dies_without_ptxas_and_the_next_kernel_says_wh
     kernel.die(COMPILE)
     notice = kernel.load()
     kernel.wait(lambda: "previous kernel" in notice.shown)
-    assert "crashed in cell 4: tf.function(lambda" in notice.shown
+    assert "crashed in cell 4\n" in notice.shown
     assert "[ptxas-missing]" in notice.shown
 
 

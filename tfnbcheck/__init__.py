@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+from .version import __version__
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
-    from .model import Outcome, Report
+    from .model.findings import Report
+    from .model.fixes import Outcome
 
-__version__ = "0.1.0"
-__all__ = ["check", "explain", "fix"]
+__all__ = ["__version__", "check", "explain", "fix"]
 
 
 def check() -> Report:
     """Say whether TensorFlow will get the GPU in this process. Imports no TensorFlow and changes nothing."""
-    from .session import SESSION
+    from . import survey
 
-    return SESSION.check()
+    return survey.check()
 
 
 def explain(text: str) -> Report:

@@ -8,10 +8,10 @@ import json
 import sys
 from typing import TYPE_CHECKING, Sequence
 
-from . import __version__
+from .version import __version__
 
 if TYPE_CHECKING:
-    from .model import Report
+    from .model.findings import Report
 
 
 def _print(report: Report, as_json: bool) -> int:
@@ -25,9 +25,9 @@ def _print(report: Report, as_json: bool) -> int:
 
 
 def _check(arguments: argparse.Namespace) -> int:
-    from .session import SESSION
+    from . import survey
 
-    return _print(SESSION.check(), arguments.json)
+    return _print(survey.check(), arguments.json)
 
 
 def _explain(arguments: argparse.Namespace) -> int:
@@ -51,31 +51,31 @@ def _explain(arguments: argparse.Namespace) -> int:
 
 def _verify(arguments: argparse.Namespace) -> int:
     from .fixes.verify import verify
-    from .session import SESSION
     from .views import text
 
-    result = verify(SESSION, arguments.timeout)
+    result = verify(arguments.timeout)
     print(text.verification(result, shell=True))
     return int(result.report.verdict == "broken")
 
 
 def _report(_: argparse.Namespace) -> int:
-    from .session import SESSION
+    from . import survey
+    from .state import STATE
     from .views import markdown
 
-    report = SESSION.check()
-    print(markdown.report(report), end="")
+    report = survey.check()
+    print(markdown.report(report, STATE.snapshot.faults), end="")
     return int(report.verdict == "broken")
 
 
 def _env(arguments: argparse.Namespace) -> int:
+    from . import survey
     from .fixes import script, shell
-    from .session import SESSION
 
     script.fix()
-    for line in shell.lines(SESSION, arguments.shell):
+    for line in shell.lines(arguments.shell):
         print(line)
-    return int(SESSION.report().verdict == "broken")
+    return int(survey.report().verdict == "broken")
 
 
 def _enable(_: argparse.Namespace) -> int:
@@ -95,11 +95,10 @@ def _disable(_: argparse.Namespace) -> int:
 
 
 def _undo(_: argparse.Namespace) -> int:
-    from .fixes import plan
-    from .session import SESSION
+    from .fixes.undo import undo
     from .views import text
 
-    print(text.outcomes(plan.undo(SESSION)))
+    print(text.outcomes(undo()))
     return 0
 
 

@@ -1,8 +1,8 @@
 """Child processes get another stderr than the spool itself.
 
-On Linux, `echo >/dev/stderr` opens a file anew and empties it, with all that was unread; a pipe is immune. A pipe also
-holds back a child that floods, and can be followed to its end after unloading. In a terminal, children get the
-terminal. Those started by other means (C code, `posix_spawn`) still inherit the spool.
+A pipe tells their lines from this process's own. On Linux, `echo >/dev/stderr` opens a file anew and empties it, with
+all that was unread; a pipe is immune. It also holds back a child that floods. In a terminal, children get the terminal.
+Those that C code starts still inherit the spool.
 """
 
 from __future__ import annotations
@@ -12,21 +12,30 @@ import select
 import subprocess
 import sys
 import threading
+import time
 from contextlib import contextmanager, suppress
-from typing import Any, Callable, Iterator
+from typing import Any, Callable, Iterator, NamedTuple
 
 from .hooks import Hooks
 from .spool import Spool, write_all
 
-BACKLOG = 4 << 20  # unread bytes in the spool at which children have to wait
-_STDERR_POSITION = 6  # among the arguments of Popen.__init__
+BACKLOG = 4 << 20  # unread bytes at which children have to wait
+_POPEN_STDERR = 6  # its position among the arguments of Popen.__init__
+_FORK_EXEC_STDERR = 11  # and among those of _posixsubprocess.fork_exec, in every Python from 3.3 to 3.14
+
+
+class Block(NamedTuple):
+    after: int  # the spool's size as it came, which keeps it in order with this process's own lines
+    data: bytes
 
 
 class _Relay:
-    """A pipe, and a thread that copies from it until its last writer has gone."""
+    """A pipe, and a thread that empties it until its last writer has gone. The lock is held for one read."""
 
     def __init__(self, spool: Spool) -> None:
-        self._spool, self._lock, self._released = spool, threading.Lock(), threading.Event()
+        self._spool, self._unread = spool, 0
+        self._blocks: list[Block] = []
+        self._lock, self._released = threading.Lock(), False
         self.reader, self.writer = os.pipe()
         os.set_blocking(self.reader, False)
         self._thread = threading.Thread(target=self._follow, name="tfnbcheck-children", daemon=True)
@@ -39,36 +48,47 @@ class _Relay:
 
     @property
     def pending(self) -> bool:
-        return self._is_readable(0) or self._lock.locked()
+        return self._is_readable(0) or self._lock.locked() or bool(self._blocks)
 
     def pump(self) -> bool:
-        """Copy all that the pipe holds, in one piece so that lines stay whole. False at its end."""
-        with self._lock, suppress(BlockingIOError):
-            data = os.read(self.reader, 1 << 20)
-            write_all(2 if self._released.is_set() else self._spool.writer, data)
-            return bool(data)
-        return True
+        """Take all that the pipe holds, in one piece so that lines stay whole. False at its end."""
+        try:
+            with self._lock:
+                data = os.read(self.reader, 1 << 20)
+                if data and not self._released:
+                    self._blocks.append(Block(self._spool.size(), data))
+                    self._unread += len(data)
+                    return True
+        except BlockingIOError:
+            return True
+        write_all(2, data)
+        return bool(data)
 
-    def _is_behind(self) -> bool:
+    def take(self) -> list[Block]:
+        self.pump()
         with self._lock:
-            return not self._released.is_set() and self._spool.size() - self._spool.offset > BACKLOG
+            blocks, self._blocks, self._unread = self._blocks, [], 0
+        return blocks
 
     def _follow(self) -> None:
         while self._is_readable(None) and self.pump():
-            while self._is_behind():
-                self._released.wait(0.01)
+            while self._unread > BACKLOG:
+                time.sleep(0.01)
         os.close(self.reader)
 
-    def release(self) -> None:
-        """From now on, children that are still running write to whatever descriptor 2 is."""
+    def release(self) -> list[Block]:
+        """The last blocks. From now on, children that are still running write to whatever descriptor 2 is."""
         self.pump()
         with self._lock:
-            self._released.set()
+            self._released, self._unread = True, 0
         os.close(self.writer)
         self._thread.join(0.1)
+        return self._blocks
 
 
 class Children:
+    """Any thread may start a child. One thread takes their output, and closes."""
+
     def __init__(self, spool: Spool, terminal: int | None) -> None:
         self._spool, self._terminal = spool, terminal
         self._relay: _Relay | None = None  # made for the first child
@@ -80,7 +100,7 @@ class Children:
             return
 
         def popen(original: Callable[..., None], /, *arguments: Any, **options: Any) -> None:
-            if len(arguments) > _STDERR_POSITION or options.get("stderr") is not None:
+            if len(arguments) > _POPEN_STDERR or options.get("stderr") is not None:
                 return original(*arguments, **options)
             with self._lend() as descriptor:
                 return original(*arguments, **{**options, "stderr": descriptor})
@@ -94,13 +114,23 @@ class Children:
         def system(original: Callable[..., int], /, command: Any) -> int:
             with self._lend() as descriptor:
                 path = f"/proc/{os.getpid()}/fd/{descriptor}"  # sh can name no descriptor above 9
-                usable = descriptor is not None and os.access(path, os.W_OK)
-                return wait(
-                    original, f"command exec 2>>{path}; ".encode() + os.fsencode(command) if usable else command
-                )
+                if descriptor is not None and os.access(path, os.W_OK):
+                    command = f"command exec 2>>{path}; ".encode() + os.fsencode(command)
+                return wait(original, command)
 
-        hooks.around(subprocess.Popen, "__init__", popen)
-        hooks.around(subprocess.Popen, "wait", wait)
+        def fork_exec(original: Callable[..., int], /, *arguments: Any) -> int:
+            """`multiprocessing` and joblib start their workers with this, and not with `Popen`."""
+            with self._lend() as descriptor:
+                changed = list(arguments)
+                if descriptor is not None and arguments[_FORK_EXEC_STDERR : _FORK_EXEC_STDERR + 1] == (-1,):
+                    changed[_FORK_EXEC_STDERR] = descriptor
+                return original(*changed)
+
+        if module := sys.modules.get("_posixsubprocess"):
+            hooks.around(module, "fork_exec", fork_exec)
+        if isinstance(subprocess.Popen, type):  # a test may have put a mock in its place
+            hooks.around(subprocess.Popen, "__init__", popen)
+            hooks.around(subprocess.Popen, "wait", wait)
         hooks.around(os, "system", system)
         hooks.before_fork(self._descriptor)
         hooks.in_forked_child(self._in_fork)
@@ -139,16 +169,14 @@ class Children:
 
     @property
     def pending(self) -> bool:
-        """Whether a child has written something that is not yet in the spool."""
+        """Whether a child has written something that has not been taken."""
         relay = self._relay
         return relay is not None and relay.pending
 
-    def pump(self) -> None:
-        if self._relay:
-            self._relay.pump()
+    def take(self) -> list[Block]:
+        return self._relay.take() if self._relay else []
 
-    def close(self) -> None:
+    def close(self) -> list[Block]:
         with self._lock:
             relay, self._relay, self._open = self._relay, None, False
-        if relay:
-            relay.release()
+        return relay.release() if relay else []

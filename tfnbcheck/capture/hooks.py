@@ -3,33 +3,16 @@
 from __future__ import annotations
 
 import functools
-import os
 from contextlib import ExitStack
 from types import ModuleType
 from typing import Any, Callable
 
-# Python cannot unregister a fork hook, so one pair stays for good and serves whatever is listed here.
-_BEFORE_FORK: list[Callable[[], object]] = []
-_IN_CHILD: list[Callable[[], object]] = []
-
-
-def _before_fork() -> None:
-    for hook in _BEFORE_FORK[:]:
-        hook()
-
-
-def _in_child() -> None:
-    hooks = _IN_CHILD[:]
-    del _BEFORE_FORK[:], _IN_CHILD[:]
-    for hook in hooks:
-        hook()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_child=_in_child)
+from .. import forks
 
 
 class Hooks(ExitStack):
+    """Used by one thread at a time."""
+
     def replace(self, owner: Any, name: str, value: object) -> None:
         original, own = getattr(owner, name), name in vars(owner)
 
@@ -60,9 +43,9 @@ class Hooks(ExitStack):
         self.around(owner, name, both)
 
     def before_fork(self, hook: Callable[[], object]) -> None:
-        _BEFORE_FORK.append(hook)
-        self.callback(_BEFORE_FORK.remove, hook)
+        forks.BEFORE.append(hook)
+        self.callback(forks.BEFORE.remove, hook)
 
     def in_forked_child(self, hook: Callable[[], object]) -> None:
-        _IN_CHILD.append(hook)
-        self.callback(_IN_CHILD.remove, hook)
+        forks.IN_CHILD.append(hook)
+        self.callback(forks.IN_CHILD.remove, hook)

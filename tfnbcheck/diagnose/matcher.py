@@ -10,7 +10,8 @@ from operator import not_
 from typing import AbstractSet, Iterable, Iterator, NamedTuple
 
 from ..logs import formats
-from ..rules.catalog import FAILURES, HARMLESS, RULES
+from ..model.messages import UNKNOWN, Role
+from ..rules.catalog import FAILURES, HARMLESS, RULES, SLIPS
 
 _DASHES = re.compile("[\u2010-\u2015\u2212]")
 _FOLD = bytes.maketrans(b"ABCDEFGHIJKLMNOPQRSTUVWXYZ\\", b"abcdefghijklmnopqrstuvwxyz/")
@@ -18,12 +19,21 @@ _IGNORED = b" \t\r\n'\"`_*>#|" + bytes(range(128, 256))
 _LETTERS = bytes(code | 32 if chr(code).isalpha() and code < 128 else 10 if code == 10 else 32 for code in range(256))
 _DIGITS = b"0123456789"
 _MARKED = b"tfnbcheckmark"
+_ROLES: tuple[Role, ...] = ("fatal", "broken", "indirect", "degraded", "symptoms", "clues", "unless")
 
 
-class Sign(NamedTuple):
-    owner: str  # the id of a rule or a harmless kind
-    role: str  # the field that the phrase stands in
-    phrase: str
+class Phrase(NamedTuple):
+    owner: str  # the id of a rule, a harmless kind or a slip
+    role: Role
+    text: str  # as `rules/base.py` describes it, with its choices made
+
+    @property
+    def has_own_line(self) -> bool:
+        return self.text.startswith(">")
+
+    @property
+    def is_anchored(self) -> bool:
+        return self.text.startswith("^")
 
 
 def squash(text: str) -> bytes:
@@ -35,33 +45,32 @@ def words(data: bytes) -> list[bytes]:
     return data.translate(_LETTERS).split()
 
 
-def _signs() -> Iterator[Sign]:
+def _phrases() -> Iterator[Phrase]:
     fields = [(rule.id, role, getattr(rule, role)) for rule in RULES for role in _ROLES]
-    fields += [(kind.id, "harmless", kind.phrases) for kind in HARMLESS] + [("", "failure", FAILURES)]
-    for owner, role, phrases in fields:
-        for line in filter(None, map(str.strip, phrases.splitlines())):
+    fields += [(kind.id, "harmless", kind.phrases) for kind in HARMLESS]
+    fields += [(slip.id, "hint", slip.phrases) for slip in SLIPS]
+    fields.append((UNKNOWN, "failure", FAILURES))
+    for owner, role, lines in fields:
+        for line in filter(None, map(str.strip, lines.splitlines())):
             for choice in product(*(part.split("|") for part in re.split("[{}]", line))):
-                yield Sign(owner, role, "".join(choice))
-
-
-_ROLES = ("broken", "degraded", "symptoms", "clues", "unless")
+                yield Phrase(owner, role, "".join(choice))
 
 
 @lru_cache(maxsize=None)
-def _whole_words(sign: Sign) -> frozenset[bytes]:
-    phrase = re.sub(r"[A-Za-z]*\*[A-Za-z]*", " ", sign.phrase) if "*" in sign.phrase else sign.phrase
-    return frozenset(words(phrase.encode()))
+def _whole_words(phrase: Phrase) -> frozenset[bytes]:
+    text = re.sub(r"[A-Za-z]*\*[A-Za-z]*", " ", phrase.text) if "*" in phrase.text else phrase.text
+    return frozenset(words(text.encode()))
 
 
 @lru_cache(maxsize=None)
-def _index() -> tuple[dict[bytes, list[tuple[int, Sign]]], frozenset[bytes]]:
-    """Each sign filed under its most telling whole word, and the words that make a line worth a closer look."""
-    signs = [(sign, sorted(_whole_words(sign))) for sign in _signs()]
-    uses = Counter(word for _, own in signs for word in own)
-    index: dict[bytes, list[tuple[int, Sign]]] = {}
-    for order, (sign, own) in enumerate(signs):
+def _index() -> tuple[dict[bytes, list[tuple[int, Phrase]]], frozenset[bytes]]:
+    """Each phrase filed under its most telling whole word, and the words that make a line worth a closer look."""
+    phrases = [(phrase, sorted(_whole_words(phrase))) for phrase in _phrases()]
+    uses = Counter(word for _, own in phrases for word in own)
+    index: dict[bytes, list[tuple[int, Phrase]]] = {}
+    for order, (phrase, own) in enumerate(phrases):
         anchor = min(own, key=lambda word: (-min(len(word), 7), uses[word]))
-        index.setdefault(anchor, []).append((order, sign))
+        index.setdefault(anchor, []).append((order, phrase))
     return index, frozenset(index).union(word for word in uses if len(word) > 6)
 
 
@@ -81,7 +90,9 @@ def may_match(block: bytes, also: frozenset[bytes]) -> Iterator[bool] | None:
     present = set(words(marked))
     if _MARKED in present:  # the marks are parts of words
         present.update(words(block))
-    anchors = {word for word in present & index.keys() if any(_whole_words(sign) <= present for _, sign in index[word])}
+    anchors = {
+        word for word in present & index.keys() if any(_whole_words(phrase) <= present for _, phrase in index[word])
+    }
     wanted = anchors | (present & {*also, _MARKED})
     return _have(marked, wanted) if wanted else None
 
@@ -97,14 +108,14 @@ def _have(text: bytes, wanted: AbstractSet[bytes]) -> Iterator[bool]:
 
 
 @lru_cache(maxsize=None)
-def _pieces(phrase: str, blind: bool) -> list[bytes]:
-    data = squash(phrase.strip("^$"))
+def _pieces(pattern: str, blind: bool) -> list[bytes]:
+    data = squash(pattern.strip("^$"))
     return (data.translate(None, _DIGITS) if blind else data).split(b"...")
 
 
-def _holds(data: bytes, phrase: str, blind: bool = False) -> bool:
-    pieces, position = _pieces(phrase, blind), 0
-    if phrase[0] == "^" and not data.startswith(pieces[0]):
+def _holds(data: bytes, pattern: str, blind: bool = False) -> bool:
+    pieces, position = _pieces(pattern, blind), 0
+    if pattern[0] == "^" and not data.startswith(pieces[0]):
         return False
     for piece in pieces:
         position = data.find(piece, position)
@@ -114,25 +125,25 @@ def _holds(data: bytes, phrase: str, blind: bool = False) -> bool:
     return True
 
 
-def _ends_word(message: str, phrase: str) -> bool:
+def _ends_word(message: str, pattern: str) -> bool:
     """With `$`, "named tensorflow" is not found in "named tensorflow_hub" or "named tensorflow.contrib"."""
-    if phrase[-1] != "$":
+    if pattern[-1] != "$":
         return True
-    tail = r"\W{1,8}".join(map(re.escape, phrase.strip("^$").split()[-2:]))
+    tail = r"\W{1,8}".join(map(re.escape, pattern.strip("^$").split()[-2:]))
     return bool(re.search(rf"{tail}(?![.-]?\w)", message, re.I))
 
 
-def match(message: str) -> tuple[list[Sign], tuple[bytes, ...]]:
-    """The signs in a message, and the pieces of phrases that the same message with other numbers could hold."""
+def match(message: str) -> tuple[list[Phrase], tuple[bytes, ...]]:
+    """The phrases in a message, and the pieces of phrases that the same message with other numbers could hold."""
     index, raw, data = _index()[0], message.encode("utf-8", "replace"), squash(message)
     found = set(words(raw))
     if b"\n" in raw:  # a line can be wrapped in the middle of a word
         found.update(words(raw.replace(b"\n", b"")))
     blind = data.translate(None, _DIGITS)
-    near = sorted(entry for word in found & index.keys() for entry in index[word] if _holds(blind, entry[1][2], True))
-    signs = [sign for _, sign in near if _holds(data, sign.phrase) and _ends_word(message, sign.phrase)]
-    pieces = (piece for _, sign in near for piece in _pieces(sign.phrase, False))
-    return signs, tuple({piece: None for piece in pieces if piece.translate(None, _DIGITS) != piece})
+    near = sorted(entry for word in found & index.keys() for entry in index[word] if _holds(blind, entry[1].text, True))
+    phrases = [phrase for _, phrase in near if _holds(data, phrase.text) and _ends_word(message, phrase.text)]
+    pieces = (piece for _, phrase in near for piece in _pieces(phrase.text, False))
+    return phrases, tuple({piece: None for piece in pieces if piece.translate(None, _DIGITS) != piece})
 
 
 def which(data: bytes, pieces: tuple[bytes, ...]) -> bytes:
@@ -143,13 +154,13 @@ def which(data: bytes, pieces: tuple[bytes, ...]) -> bytes:
 def has_own_line(text: str) -> bool:
     """Whether the text holds, after any prefix, a harmless message that is printed without a header."""
     index, data = _index()[0], squash(text)
-    signs = (sign for word in index.keys() & words(text.encode("utf-8", "replace")) for _, sign in index[word])
-    return any(sign.phrase[0] == ">" and _holds(data, sign.phrase) for sign in signs)
+    phrases = (phrase for word in index.keys() & words(text.encode("utf-8", "replace")) for _, phrase in index[word])
+    return any(phrase.has_own_line and _holds(data, phrase.text) for phrase in phrases)
 
 
-def span(lines: list[str], sign: Sign) -> slice:
-    """The fewest of `lines` that hold the sign."""
-    phrase, parts = sign.phrase.lstrip("^"), [squash(line) for line in lines]
-    end = next((n for n in range(1, len(parts)) if _holds(b"".join(parts[:n]), phrase)), len(parts))
-    start = next((n for n in range(end - 1, 0, -1) if _holds(b"".join(parts[n:end]), phrase)), 0)
+def span(lines: list[str], phrase: Phrase) -> slice:
+    """The fewest of `lines` that hold the phrase."""
+    pattern, parts = phrase.text.lstrip("^"), [squash(line) for line in lines]
+    end = next((n for n in range(1, len(parts)) if _holds(b"".join(parts[:n]), pattern)), len(parts))
+    start = next((n for n in range(end - 1, 0, -1) if _holds(b"".join(parts[n:end]), pattern)), 0)
     return slice(start, end)

@@ -6,11 +6,13 @@ import re
 from dataclasses import replace
 
 from ..logs import formats
-from ..model import Crash, Facts
+from ..model.events import Snapshot
+from ..model.facts import Facts
+from ..model.findings import Crash
+from ..model.messages import Sighting
 from ..rules.catalog import BY_ID
-from .report import diagnose
-from .scan import scan
-from .tally import Tally
+from .judge import roles_of
+from .report import diagnose, read_log
 
 LAST_LINES = 12
 FATAL_WITHIN = 100  # lines from the end: a native stack can follow it
@@ -21,25 +23,27 @@ _STACK = re.compile(
 )
 
 
-def examine(cell: int | None, first_line: str, output: bytes, facts: Facts | None) -> Crash:
+def examine(cell: int | None, output: bytes, facts: Facts | None) -> Crash:
     lines = [line[:500] for line in formats.clean(output).splitlines() if not _STACK.match(line)]
     crashed = any(map(_is_fatal, lines[-FATAL_WITHIN:]))
     earlier, last = lines[-FATAL_WITHIN:-LAST_LINES], lines[-LAST_LINES:]
     last = [line for line in earlier if _is_fatal(line)][-1:] + last
-    tally = Tally()
-    scan([(None, output + (b"" if crashed else b"\nKilled\n"))], tally)
-    for cause, seen in list(tally.causes.items()):
-        logged = [formats.parse(record.text) for record in seen.records]
-        # TensorFlow goes on after it has logged that it has no GPU, so that is not what killed it.
-        if BY_ID[cause].blocks and all(line.kind == "N" and line.level != "F" for line in logged):
-            tally.forget(cause)
-    if crashed and not any("broken" in seen.roles for seen in tally.causes.values()):
-        scan([(None, b"Aborted\n")], tally)
-    report = diagnose(tally, facts and replace(facts, process=replace(facts.process, ended=True)))
+    seen = read_log([(None, output if crashed else output + b"\nKilled\n")])
+    sightings = tuple(sighting for sighting in seen if not _was_survived(sighting))
+    if crashed and not roles_of(sightings) & {"fatal", "broken", "indirect"}:
+        sightings += read_log([(None, b"Aborted\n")])
+    report = diagnose(Snapshot(sightings, facts and replace(facts, process=replace(facts.process, ended=True))))
     causes = [one for one in report.problems if one.count and one.severity == "broken"]
-    causes.sort(key=lambda one: not any(_is_fatal(line, "N") for line in one.evidence))
-    findings = tuple(replace(one, evidence=()) for one in causes)
-    return Crash(cell, first_line, tuple(last), crashed, replace(report, findings=findings))
+    # A cause that the framework's own fatal line names comes before one that is only in the lines above it.
+    cause = min(causes, key=lambda one: not any(_is_fatal(line, "N") for line in one.evidence), default=None)
+    return Crash(cell, tuple(last), crashed, cause and replace(cause, evidence=(), blocks=False))
+
+
+def _was_survived(sighting: Sighting) -> bool:
+    """The framework goes on after it has logged that it has no GPU, so that is not what killed it."""
+    lines = [formats.parse(record.text) for record in sighting.records]
+    is_logged = all(line.kind == "N" and line.level != "F" for line in lines)
+    return is_logged and sighting.id in BY_ID and BY_ID[sighting.id].blocks
 
 
 def _is_fatal(text: str, kinds: str = "NDX") -> bool:

@@ -1,162 +1,178 @@
-"""Records and facts to a Report. Pure: the same input gives the same answer in the kernel, the shell and the tests."""
+"""A Snapshot to a Report."""
 
 from __future__ import annotations
 
 import re
 from dataclasses import replace
-from typing import Iterable, Mapping
+from typing import Dict, Iterable, List, Mapping
 
+from ..frameworks.tensorflow.names import NAME
 from ..logs.files import Block
-from ..model import Facts, Finding, Fix, Process, Report, Severity, Verdict
-from ..rules.base import Note, Rule, Sighting
-from ..rules.catalog import HARMLESS, RULES
+from ..model.events import Snapshot
+from ..model.facts import Facts
+from ..model.faults import Fault
+from ..model.findings import RANK, Finding, Hint, Report, Verdict
+from ..model.messages import UNKNOWN, Origin, Sighting
+from ..rules.base import Note, Rule
+from ..rules.catalog import BY_ID, HARMLESS, RULES, SLIPS
+from ..rules.harmless import GPU_CREATED
+from .cascade import absorb
+from .judge import cells_of, fixes_for, is_replayable, judge, records_of, roles_of
 from .scan import scan
-from .tally import Seen, Tally
+from .tally import Tally
 
-_RANK = {"broken": 0, "degraded": 1, "harmless": 2}
+_ById = Dict[str, List[Sighting]]
+_KINDS = {kind.id: kind for kind in HARMLESS}
+
+
+def read_log(blocks: Iterable[Block]) -> tuple[Sighting, ...]:
+    tally = Tally(Origin("file"))
+    scan(blocks, tally)
+    return tally.sightings()
 
 
 def explain(blocks: Iterable[Block]) -> Report:
-    tally = Tally()
-    scan(blocks, tally)
-    return diagnose(tally, None)
+    return diagnose(Snapshot(read_log(blocks)))
 
 
-def diagnose(tally: Tally, facts: Facts | None) -> Report:
-    found: dict[str, Finding] = {}
-    guesses = set()  # causes for which the log has only symptoms
-    foreseen = _foresee(facts) if facts else {}
-    if facts and facts.process.ended:  # what is foreseen for this process is not what killed that one
-        foreseen = {cause: note for cause, note in foreseen.items() if cause in tally.causes}
-    for rule in RULES:
-        seen = tally.causes.get(rule.id)
-        if finding := _judge(rule, seen, foreseen.get(rule.id), facts):
-            found[rule.id] = finding
-            if seen and rule.id not in foreseen and {*seen.roles} - {"clues"} == {"symptoms"}:
-                guesses.add(rule.id)
-    _absorb(found, guesses, foreseen)
-    findings = sorted(found.values(), key=lambda f: (_RANK[f.severity], f.id in guesses, bool(facts and not f.blocks)))
-    findings += [
-        Finding(kind.id, "harmless", kind.title, kind.why, _evidence(seen)[:1], count=seen.count, cells=_cells(seen))
-        for kind in HARMLESS
-        if (seen := tally.harmless.get(kind.id))
-    ]
-    excuses = [kind.excuses for kind in HARMLESS if kind.excuses and kind.id in tally.harmless]
-    unexplained = tuple(text for text in _evidence(tally.errors) if not any(re.match(one, text) for one in excuses))
-    worst = findings[0].severity if findings else "harmless"
-    verdict: Verdict = worst if worst != "harmless" else "unexplained" if unexplained else "ok"
-    return Report(verdict, _gpu_usable(findings, facts), tuple(findings), unexplained, facts)
-
-
-def fixes_for(rule: Rule, facts: Facts | None, happened: bool = False) -> tuple[Fix, ...]:
-    """The rule's fixes, best first. There are always steps to take by hand."""
-    fixes = tuple(rule.remedy(facts)) if facts and rule.remedy else ()
-    if happened and rule.burns:
-        fixes = tuple(replace(fix, when="restart") if fix.when == "now" else fix for fix in fixes)
-    return fixes if any(fix.when == "manual" for fix in fixes) else (*fixes, Fix("What to do", steps=rule.steps))
-
-
-def is_replayable(fix: Fix, process: Process) -> bool:
-    """Whether a remembered fix may be applied unasked. A variable that the notebook set is added to, not overridden."""
-    own = [name for name in fix.env if process.env.get(name) != process.starting_env.get(name)]
-    kept = fix.consent == "process" and all(process.env.get(name, "").strip() in (fix.env[name] or "") for name in own)
-    return fix.when == "now" and not fix.install and (kept or not own)
-
-
-def _foresee(facts: Facts) -> dict[str, Note]:
-    """What the facts foretell, less what remembered fixes will mend before TensorFlow looks."""
-    notes = {rule.id: note for rule in RULES if rule.forecast and (note := rule.forecast(facts))}
-    offers = {rule.id: fixes_for(rule, facts)[0] for rule in RULES if facts.process.remembered}
-    due = [fix for cause, fix in offers.items() if cause in facts.process.remembered]
-    due = [fix for fix in due if is_replayable(fix, facts.process)]
-    return {cause: note for cause, note in notes.items() if offers.get(cause) not in due}
-
-
-def _judge(rule: Rule, seen: Seen | None, foreseen: Note | None, facts: Facts | None) -> Finding | None:
-    """Combine what the log shows with what the facts foretell. The facts know more, so their words win."""
-    logged: Severity | None = None
-    note = foreseen
-    if seen:
-        roles = {*seen.roles}
-        logged = "broken" if "broken" in roles else "degraded" if "degraded" in roles else None
-        logged = logged or ("broken" if "symptoms" in roles else None)
-        sighting = Sighting("\n".join(record.text for record in seen.records), logged)
-        refined = (rule.refine(sighting, facts) if rule.refine else None) or Note()
-        logged = refined.severity or logged
-        note = foreseen or refined
-    severities = [severity for severity in (logged, foreseen and foreseen.severity) if severity]
-    if note is None or not severities or (severities == ["harmless"] and seen and not seen.count):
-        return None
-    severity = min(severities, key=_RANK.__getitem__)
-    happened = logged not in (None, "harmless")
-    return Finding(
-        rule.id,
-        severity,
-        note.title or rule.title,
-        note.detail or rule.detail,
-        _evidence(seen) if seen and logged else (),
-        () if severity == "harmless" else fixes_for(rule, facts, happened),
-        rule.link,
-        blocks=severity == "broken" and (rule.blocks if note.blocks is None else note.blocks),
-        quiet=note.quiet and not (happened and foreseen is not None and foreseen.severity == "degraded"),
-        count=seen.count if seen else 0,
-        cells=_cells(seen) if seen else (),
+def diagnose(snapshot: Snapshot) -> Report:
+    facts = snapshot.facts
+    seen: _ById = {}
+    for sighting in snapshot.sightings:
+        seen.setdefault(sighting.id, []).append(sighting)
+    faults = list(facts.faults) if facts else []
+    findings = _causes(seen, facts, faults) + _harmless(seen)
+    unexplained = _unexplained(seen)
+    failed_import = next((one.origin.failed_import for one in seen.get(UNKNOWN, ()) if one.origin.failed_import), "")
+    return Report(
+        facts.framework if facts else NAME,
+        _verdict(findings, is_in_doubt=bool(unexplained or faults)),
+        _gpu_usable(findings, facts, is_in_doubt=bool(failed_import or faults)),
+        tuple(findings),
+        unexplained,
+        failed_import,
+        _hints(seen),
+        tuple(faults),
+        facts,
     )
 
 
-def _absorb(found: dict[str, Finding], guesses: set[str], foreseen: Mapping[str, Note]) -> None:
-    """Fold each symptom into its cause, so that a cascade is one finding."""
+def with_last_crash(report: Report, snapshot: Snapshot) -> Report:
+    """The report with the cause of the last kernel's death first, as its card comes first."""
+    cause = snapshot.crash and snapshot.crash.cause
+    if not cause or snapshot.crash_run is None:
+        return report
+    others = tuple(finding for finding in report.findings if finding.id != cause.id)
+    return replace(report, verdict="broken", findings=(cause, *others))
 
-    def merge(cause: str, symptom: str) -> None:
-        kept, gone = found[cause], found.pop(symptom)
-        found[cause] = replace(
-            kept,
-            severity=min(kept.severity, gone.severity, key=_RANK.__getitem__),
-            evidence=tuple(dict.fromkeys(kept.evidence + gone.evidence)),
-            count=kept.count + gone.count,
-            cells=tuple(sorted({*kept.cells, *gone.cells})),
-            quiet=kept.quiet and kept.severity == "broken",
-            covers=(*kept.covers, symptom, *gone.covers),
-        )
 
-    def is_problem(cause: str) -> bool:
-        return cause in found and found[cause].severity != "harmless"
+def folded(report: Report, counts: Mapping[str, int]) -> list[Finding]:
+    """A row for each of these counts of records, also for a cause that has left the report since they were read."""
+    left, rows = dict(counts), []
+    for finding in report.findings:
+        if count := sum(left.pop(name, 0) for name in (finding.id, *finding.covers)):
+            rows.append(replace(finding, count=count))
+    for name, count in left.items():
+        if name in BY_ID:
+            rows.append(Finding(name, "degraded", BY_ID[name].title, BY_ID[name].detail, count=count))
+        else:
+            rows.append(Finding(name, "harmless", _KINDS[name].title, _KINDS[name].why, count=count))
+    return rows
 
-    order = list(found)
+
+def _causes(seen: _ById, facts: Facts | None, faults: list[Fault]) -> list[Finding]:
+    """Root cause first. A rule that fails is added to `faults`, and its messages are then judged without it."""
+    findings, guesses, foreseen = [], set(), set()
     for rule in RULES:
-        for symptom in rule.explains:
-            if not is_problem(rule.id) or not is_problem(symptom) or symptom in foreseen:
-                continue  # what the facts show is a fault of its own
-            cause, effect = found[rule.id], found[symptom]
-            follows = order.index(rule.id) < order.index(symptom) and _RANK[cause.severity] <= _RANK[effect.severity]
-            # A fault in a feature that is not yet used explains nothing.
-            used = cause.count or cause.severity == "broken" or not cause.quiet
-            if used and (symptom in guesses or (follows and rule.id not in guesses)):
-                merge(rule.id, symptom)
-    broken = sorted((cause for cause in found if found[cause].severity == "broken"), key=guesses.__contains__)
-    for symptom in guesses.intersection(broken[1:]):
-        merge(broken[0], symptom)
+        sightings = seen.get(rule.id, [])
+        try:
+            note = _foresee(rule, facts, bool(sightings))
+            finding = judge(rule, sightings, note, facts)
+        except Exception as error:
+            faults.append(Fault.of(f"{rule.id} rule", error))
+            note, finding = None, judge(replace(rule, refine=None, remedy=None), sightings, None, facts)
+        if finding:
+            findings.append(finding)
+        if note:
+            foreseen.add(rule.id)
+        elif roles_of(sightings) - {"clues"} == {"symptoms"}:
+            guesses.add(rule.id)
+
+    def likelihood(finding: Finding) -> tuple[int, bool, bool]:
+        return RANK[finding.severity], finding.id in guesses, facts is not None and not finding.blocks
+
+    return sorted(absorb(findings, guesses, foreseen), key=likelihood)
 
 
-def _gpu_usable(findings: list[Finding], facts: Facts | None) -> bool | None:
+def _foresee(rule: Rule, facts: Facts | None, was_seen: bool) -> Note | None:
+    # What is foreseen for this process is not what killed an earlier one.
+    if facts is None or rule.forecast is None or (facts.process.ended and not was_seen):
+        return None
+    note = rule.forecast(facts)
+    return None if note and _will_be_fixed(rule, facts) else note
+
+
+def _will_be_fixed(rule: Rule, facts: Facts) -> bool:
+    """Whether a remembered fix will mend it before the framework looks. One fix can serve several causes."""
+    remembered = [BY_ID[cause] for cause in facts.process.remembered if cause in BY_ID]
+    if not remembered:
+        return False
+    best, *_ = fixes_for(rule, facts)
+    return is_replayable(best, facts.process) and any(best in fixes_for(other, facts)[:1] for other in remembered)
+
+
+def _harmless(seen: _ById) -> list[Finding]:
+    findings = []
+    for kind in HARMLESS:
+        if records := records_of(seen.get(kind.id, [])):
+            count = sum(sighting.total for sighting in seen[kind.id])
+            example = (records[0].text,)
+            findings.append(
+                Finding(kind.id, "harmless", kind.title, kind.why, example, count=count, cells=cells_of(records))
+            )
+    return findings
+
+
+def _unexplained(seen: _ById) -> tuple[str, ...]:
+    strays = [kind.stray_lines for kind in HARMLESS if kind.stray_lines and kind.id in seen]
+    printed = [one for one in seen.get(UNKNOWN, []) if not one.origin.is_python]
+    raised = [one for one in seen.get(UNKNOWN, []) if one.origin.is_python]
+    errors = [record for record in records_of(printed) if not any(re.match(stray, record.text) for stray in strays)]
+    return tuple(record.text for record in errors + records_of(raised))
+
+
+def _hints(seen: _ById) -> tuple[Hint, ...]:
+    slips = [slip for slip in SLIPS if slip.id in seen]
+    return tuple(Hint(slip.id, slip.advice, max(one.changed_at for one in seen[slip.id])) for slip in slips)
+
+
+def _verdict(findings: list[Finding], is_in_doubt: bool) -> Verdict:
+    severities = {finding.severity for finding in findings}
+    if "broken" in severities:
+        return "broken"
+    if "degraded" in severities:
+        return "degraded"
+    return "unexplained" if is_in_doubt else "ok"
+
+
+def _gpu_usable(findings: list[Finding], facts: Facts | None, is_in_doubt: bool) -> bool | None:
     if facts and facts.process.listed is not None:
         return facts.process.listed > 0
     if any(finding.blocks for finding in findings):
         return False
     if facts is None:
-        return True if any(finding.id == "gpu-created" for finding in findings) else None
-    if facts.tensorflow is None or facts.tensorflow.build == "rocm":
-        return None if facts.tensorflow else False
+        return True if any(finding.id == GPU_CREATED for finding in findings) else None
+    return None if is_in_doubt else _will_list_gpu(facts)
+
+
+def _will_list_gpu(facts: Facts) -> bool | None:
+    """For a machine on which no rule foresees a fault."""
+    if facts.install is None:
+        return False
+    if facts.install.build == "rocm":
+        return None
     if facts.system.os == "macos":
         return "tensorflow-metal" in facts.packages
-    if facts.tensorflow.build == "cuda" and facts.has_card:
-        return True if facts.tensorflow.files else None
+    if facts.install.build == "cuda" and facts.has_card:
+        return True if facts.install.files else None
     return None if "tensorflow-directml-plugin" in facts.packages else False
-
-
-def _evidence(seen: Seen) -> tuple[str, ...]:
-    return tuple(record.text for record in seen.records)
-
-
-def _cells(seen: Seen) -> tuple[int, ...]:
-    return tuple(sorted({record.cell for record in seen.records if record.cell is not None}))

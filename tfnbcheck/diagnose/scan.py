@@ -57,8 +57,7 @@ def scan(blocks: Iterable[Block], tally: Tally) -> None:
     kinds = _Kinds()
     for cell, group in groupby(blocks, itemgetter(0)):
         if cell is not None:
-            tally.cell = cell
-            tally.readings.clear()
+            tally.enter_cell(cell)
         rest = b""
         for _, block in group:
             rest = _count(rest + block, tally, kinds, last=len(rest) > BLOCK)
@@ -87,7 +86,7 @@ def _count(data: bytes, tally: Tally, known: _Kinds, last: bool) -> bytes:
     done = records.pop().start if records and records[-1].stop == len(lines) and not last else len(lines) - 1
     keys = list(map(b"\n".join, map(shapes.__getitem__, records)))
     counts = Counter(keys)
-    for key in counts.keys() & tally.readings.keys():
+    for key in counts.keys() & tally.known.keys():
         tally.add(b"", key, counts.pop(key))
     for key, record in compress(zip(keys, records), map(counts.__contains__, keys)) if counts else ():
         tally.add(b"\n".join(lines[record]), key)

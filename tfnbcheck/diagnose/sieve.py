@@ -9,27 +9,29 @@ from itertools import repeat
 from ..logs import formats
 from ..rules.catalog import HARMLESS, RULES
 from . import matcher
-from .tally import EXAMPLES, Reading, Tally
+from .tally import Classification, Tally
 
 LINE_LIMIT = 1 << 16  # a longer line passes through unread
 MANY_SHAPES = 50  # new ones in a block, from which sifting them all at once is quicker
 RECORD_PATIENCE = 10  # calls of `release` for which an unfinished record waits for its end
-_MORE = {one.id: one.more.encode() for kinds in (RULES, HARMLESS) for one in kinds if one.more}
+_FURTHER = {one.id: one.further_lines.encode() for kinds in (RULES, HARMLESS) for one in kinds if one.further_lines}
 _OPENING = re.compile(rb"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{1,9}: [IWEF] |[IWEF]\d{4} \d\d:\d\d:\d")
 # A shape leaves numbers out, so it does not show that a record broke into a line after one.
 _AFTER_NUMBER = re.compile(rb"\n(?!\d{4}-)[0-9a-f]")
 
 
 class Sieve:
+    """Used by one thread."""
+
     def __init__(self, tally: Tally) -> None:
-        self.tally, tally.live = tally, True
+        self.tally = tally
         self.fold = True  # whether harmless records are held back
         self.held = 0  # lines held back so far
         self.partial = b""  # a line that has no end yet
         self._waited = 0  # how much of it was there at the last `release`
         self._refusals = 0  # calls of `release` that kept it, because it is a record
         self._overlong = False
-        self._record: Reading | None = None  # the record before, if it was held back
+        self._record: Classification | None = None  # the record before, if it was held back
         self._tracing = False  # inside that record's source trace
 
     def feed(self, data: bytes) -> bytes:
@@ -71,22 +73,24 @@ class Sieve:
     def _sort(self, block: bytes) -> bytes:
         shapes = formats.shape(block).split(b"\n")
         counts = Counter(shapes)
-        readings = [reading for reading in map(self.tally.readings.get, counts) if reading]
-        # The quick way, for a flood: every shape is known, and all go the same way.
-        if len(readings) == len(counts) and not _has_overlong(block):
-            hold = all(map(self._holds, readings)) and self._stand_alone(block, shapes, readings)
-            if hold or not (self._record or any(map(self._holds, readings))):
-                for reading, count in zip(readings, counts.values()):
-                    if reading.seen:
-                        reading.seen.count += count
-                self.held += len(shapes) * hold
-                self._record, self._tracing = readings[list(counts).index(shapes[-1])] if hold else None, False
-                return b"" if hold else block + b"\n"
-        if len(counts) - len(readings) < MANY_SHAPES:
+        known = [one for one in map(self.tally.known.get, counts) if one]
+        if len(known) == len(counts) and not _has_overlong(block):
+            # The quick way, for a flood: every shape is known, and all go the same way.
+            if all(map(self._holds, known)) and self._stand_alone(block, shapes, known):
+                _count(known, counts)
+                self.held += len(shapes)
+                self._record, self._tracing = self.tally.known[shapes[-1]], False
+                return b""
+            if not self._record and not any(map(self._holds, known)):
+                _count(known, counts)
+                return block + b"\n"
+        if len(counts) - len(known) < MANY_SHAPES:
             return b"".join(map(self._line, block.split(b"\n"), shapes))
-        # Lines that never repeat: read only those that could matter. Unknown errors do until there are enough examples.
-        enough = self.tally.errors.roles.get("failure", 0) >= EXAMPLES
-        matters = matcher.may_match(block, frozenset() if enough else formats.ERROR_WORDS)
+        return self._sort_new_shapes(block, shapes)
+
+    def _sort_new_shapes(self, block: bytes, shapes: list[bytes]) -> bytes:
+        """Lines that never repeat: read only those that could matter. Unknown errors do until there are enough."""
+        matters = matcher.may_match(block, frozenset() if self.tally.has_enough_errors else formats.ERROR_WORDS)
         if matters is None and not self._record:
             return block + b"\n"
         lines = zip(block.split(b"\n"), shapes, matters or repeat(False))
@@ -94,19 +98,19 @@ class Sieve:
             self._line(line, shape) if read or self._record else line + b"\n" for line, shape, read in lines
         )
 
-    def _stand_alone(self, block: bytes, shapes: list[bytes], readings: list[Reading]) -> bool:
+    def _stand_alone(self, block: bytes, shapes: list[bytes], known: list[Classification]) -> bool:
         """Whether each line is one whole record, with nothing before it."""
-        if any(reading.line.start for reading in readings) or _AFTER_NUMBER.search(b"\n" + block):
+        if any(found.line.start for found in known) or _AFTER_NUMBER.search(b"\n" + block):
             return False
-        kinds = {reading.kind for reading in (*readings, self._record) if reading}
-        if kinds.isdisjoint(_MORE) and all(reading.line.kind == "N" for reading in readings):
+        kinds = {found.kind for found in (*known, self._record) if found}
+        if kinds.isdisjoint(_FURTHER) and all(found.line.kind == "N" for found in known):
             return True
         examples = dict(zip(shapes, block.split(b"\n"))).values()
         return not any(_continues(kind, line) for kind in kinds for line in examples)
 
-    def _holds(self, reading: Reading) -> bool:
+    def _holds(self, found: Classification) -> bool:
         # Python's own messages reach the descriptor only from other programs, whose output stays whole.
-        return reading.line.kind != "X" and (reading.problem or (self.fold and bool(reading.kind)))
+        return found.line.kind != "X" and (found.is_problem or (self.fold and bool(found.kind)))
 
     def _line(self, line: bytes, shape: bytes, end: bytes = b"\n") -> bytes:
         record, tracing = self._record, self._tracing
@@ -120,16 +124,22 @@ class Sieve:
             self._record, self._tracing = record, tracing or line.startswith(b"===")
             self.held += 1
             return b""
-        reading = self.tally.add(line, shape)
-        if not self._holds(reading):
+        found = self.tally.add(line, shape)
+        if not self._holds(found):
             return line + end
-        self._record = reading
+        self._record = found
         self.held += 1
-        return _lead(line) if reading.line.start or _AFTER_NUMBER.match(b"\n" + line[:5]) else b""
+        return _lead(line) if found.line.start or _AFTER_NUMBER.match(b"\n" + line[:5]) else b""
+
+
+def _count(known: list[Classification], counts: Counter[bytes]) -> None:
+    for found, count in zip(known, counts.values()):
+        if found.entry:
+            found.entry.count += count
 
 
 def _continues(kind: str, line: bytes) -> bool:
-    return bool(formats.MORE.match(line) or (kind in _MORE and re.match(_MORE[kind], line)))
+    return bool(formats.MORE.match(line) or (kind in _FURTHER and re.match(_FURTHER[kind], line)))
 
 
 def _has_overlong(block: bytes) -> bool:

@@ -1,140 +1,214 @@
-"""What a log has shown so far, in bounded memory: a count and a few examples for each cause and harmless kind."""
+"""Classifies the records of one origin, in bounded memory: a count and a few examples for each cause and kind."""
 
 from __future__ import annotations
 
 import re
+from collections import Counter
 from typing import NamedTuple
 
 from ..logs import formats
-from ..model import Record
+from ..model.messages import PROBLEM_ROLES, UNKNOWN, Lifetime, Origin, Record, Role, Sighting
+from ..rules.catalog import BY_ID
 from . import matcher
+from .matcher import Phrase
 
 EXAMPLES = 8  # kept for each role of each cause
 EXAMPLE_LENGTH = 1500
 CACHE_BYTES = 2 << 20
-_OURS = re.compile(
+_ABOUT_THE_GPU = re.compile(
     r"(?i)tensorflow|cu(?:da|dnn|blas|fft|solver|sparse|pti)|nccl|ptx|libdevice|zlibwapi|GPU dev|XLA|\[Op:"
 )
-_PROBLEMS = ("broken", "degraded")
 
 
-class Seen:
-    __slots__ = ("count", "examples", "folded", "roles")
+class Entry:
+    """What a tally holds for one id."""
+
+    __slots__ = ("count", "examples", "has_new_example", "roles")
 
     def __init__(self) -> None:
         self.count = 0
-        self.folded = 0  # how many of them a notebook has accounted for
-        self.roles: dict[str, int] = {}
-        self.examples: dict[bytes, Record] = {}
+        self.examples: dict[tuple[Role, bytes], Record] = {}
+        self.roles: Counter[Role] = Counter()  # how many examples each has
+        self.has_new_example = False
 
-    def keep(self, role: str, key: bytes, record: Record) -> None:
-        if self.roles.get(role, 0) < EXAMPLES:
-            known = key in self.examples
-            self.examples.setdefault(key, record)
-            self.roles[role] = self.roles.get(role, 0) + (not known)
-
-    def absorb(self, other: Seen) -> None:
-        """Take another's examples, but not its count."""
-        for role in other.roles:
-            self.roles.setdefault(role, 0)
-        if len(self.examples) < 4 * EXAMPLES:
-            self.examples.update(other.examples)
-
-    @property
-    def records(self) -> list[Record]:
-        return list(self.examples.values())
+    def keep(self, record: Record) -> None:
+        if (record.role, record.key) not in self.examples:
+            self.examples[record.role, record.key] = record
+            self.roles[record.role] += 1
+            self.has_new_example = True
 
 
-class Reading(NamedTuple):
-    """What one record turned out to be."""
+class Classification(NamedTuple):
+    """What records of one shape are."""
 
     line: formats.Line
-    kind: str  # the cause or the harmless kind, or ""
-    seen: Seen | None  # where it is counted
-    problem: bool
+    kind: str = ""  # the cause or the harmless kind
+    entry: Entry | None = None  # where they are counted
+    is_problem: bool = False
+
+
+class _Message(NamedTuple):
+    text: str
+    line: formats.Line
+    numbers_matter: bool
 
 
 class Tally:
-    def __init__(self) -> None:
-        self.causes: dict[str, Seen] = {}
-        self.harmless: dict[str, Seen] = {}
-        self.errors = Seen()
-        self.live = False  # the lines come from a running process, and not from a log that someone chose
-        self.cell: int | None = None
-        self.readings: dict[bytes, Reading] = {}
+    """Used by one thread. Others get only the frozen sightings that it gives out."""
+
+    def __init__(self, origin: Origin) -> None:
+        self.origin = origin
+        self.known: dict[bytes, Classification] = {}  # by shape
+        self._entries: dict[str, Entry] = {}
+        self._cell: int | None = None
         self._codes: dict[bytes, tuple[bytes, ...]] = {}  # for shapes whose numbers matter, such as an error code
         self._cached = 0
 
-    def unfolded(self, settle: bool = False) -> dict[str, int]:
-        """How many records of each kind and cause a notebook has yet to account for."""
-        counts = {}
-        for name, seen in (*list(self.harmless.items()), *list(self.causes.items())):
-            if (count := seen.count - seen.folded) > 0:
-                counts[name] = count
-                seen.folded += count * settle
-        return counts
+    @property
+    def has_enough_errors(self) -> bool:
+        """Whether a further error that no rule knows would add no example."""
+        return UNKNOWN in self._entries and self._entries[UNKNOWN].roles["failure"] >= EXAMPLES
 
-    def forget(self, cause: str) -> None:
-        self.causes.pop(cause, None)
-        self.readings.clear()
+    def enter_cell(self, number: int) -> None:
+        """The records that follow are from this cell of a saved notebook."""
+        self._cell = number
+        self.known.clear()
 
-    def add(self, data: bytes, shape: bytes, count: int = 1) -> Reading:
+    def sightings(self) -> tuple[Sighting, ...]:
+        return tuple(self._sighting(name, entry) for name, entry in self._entries.items())
+
+    def take_news(self) -> tuple[Sighting, ...]:
+        """What has been seen since the last call. Each brings all its examples, and counts only what is new."""
+        news = {name: entry for name, entry in self._entries.items() if entry.count or entry.has_new_example}
+        sightings = tuple(self._sighting(name, entry) for name, entry in news.items())
+        for entry in news.values():
+            entry.count, entry.has_new_example = 0, False
+        return sightings
+
+    def start_afresh(self) -> None:
+        """Forget the examples, so that an incident that recurs is shown with its own messages."""
+        self._entries.clear()
+        self._forget_shapes()
+
+    def _forget_shapes(self) -> None:
+        self.known.clear()
+        self._codes.clear()
+        self._cached = 0
+
+    def _sighting(self, name: str, entry: Entry) -> Sighting:
+        return Sighting(name, self.origin, self._lifetime(name, entry), entry.count, tuple(entry.examples.values()))
+
+    def _lifetime(self, name: str, entry: Entry) -> Lifetime:
+        rule = BY_ID.get(name)
+        if "harmless" in entry.roles:
+            return Lifetime.PROCESS
+        if self.origin.failed_import:
+            return Lifetime.IMPORT
+        # What befalls a child process says nothing lasting about this one. Nor does a guess from symptoms.
+        if rule is None or self.origin.channel == "child" or (set(entry.roles) == {"symptoms"} and not rule.blocks):
+            return Lifetime.CELL
+        return rule.lifetime
+
+    def add(self, data: bytes, shape: bytes, count: int = 1) -> Classification:
         """Count `count` records like `data`, which is one line or a line and those that may continue it."""
-        reading = self.readings.get(shape)
-        if reading is None and (pieces := self._codes.get(shape)):
-            reading = self.readings.get(shape + matcher.which(data, pieces))
-        if reading is None:
-            reading, pieces = self._read(data)
+        known = self.known.get(shape)
+        if known is None and (codes := self._codes.get(shape)):
+            known = self.known.get(shape + matcher.which(data, codes))
+        if known is None:
+            known, codes = self._classify(data)
             self._cached += len(shape) + 200
             if self._cached > CACHE_BYTES:
-                self.readings.clear()
-                self._codes.clear()
-                self._cached = 0
-            if pieces:
-                self._codes[shape] = pieces
-            self.readings[shape + matcher.which(data, pieces)] = reading
-        if reading.seen:
-            reading.seen.count += count
-        return reading
+                self._forget_shapes()
+            if codes:
+                self._codes[shape] = codes
+            self.known[shape + matcher.which(data, codes)] = known
+        if known.entry:
+            known.entry.count += count
+        return known
 
-    def _read(self, data: bytes) -> tuple[Reading, tuple[bytes, ...]]:
+    def _classify(self, data: bytes) -> tuple[Classification, tuple[bytes, ...]]:
+        """Also gives the pieces of phrases by which another record of this shape could differ from this one."""
         text = formats.clean(data)
         line = formats.parse(text.partition("\n")[0])
-        # Before a header stands only a prefix or a progress bar; before "Aborted" can stand the reason.
-        signs, pieces = matcher.match(text[line.body :] + f"\n{text[: line.body]}" * (line.kind == "X"))
-        if self.live and line.kind in "PX":
-            # Any program can write to the descriptor. With no header, a line has to say that it is about the GPU.
-            ours = bool(_OURS.search(text))
-            signs = [sign for sign in signs if sign.phrase[0] == ">" or (ours and sign.role != "harmless")]
-            line = line if ours else line._replace(level="")
-        vetoed = {sign.owner for sign in signs if sign.role == "unless"}
-        signs = [sign for sign in signs if sign.owner not in vetoed]
-        # Any program can start a line with "hostname:"; only after a header is it TensorFlow's.
-        harmless = [sign for sign in signs if sign.role == "harmless" and (line.body or sign.phrase[0] != "^")]
-        problems = [sign for sign in signs if sign.role in _PROBLEMS]
-        problems = problems or [sign for sign in signs if sign.role == "symptoms"]
-        if line.kind != "P":  # each example would start with the same first line
-            problems = list({sign[:2]: sign for sign in problems}.values())
+        searched = text[line.body :]
+        if line.kind == "X":  # before a header stands only a prefix, but before "Aborted" can stand the reason
+            searched += f"\n{text[: line.body]}"
+        phrases, codes = matcher.match(searched)
+        is_captured = self.origin.channel in ("native", "child")
+        if is_captured and line.kind in "PX":
+            line, phrases = _without_a_header(text, line, phrases)
+        if is_captured and formats.relays_exception(text, bare_too=self.origin.channel == "native"):
+            phrases = [phrase for phrase in phrases if phrase.role not in PROBLEM_ROLES]
+        vetoed = {phrase.owner for phrase in phrases if phrase.role == "unless"}
+        phrases = [phrase for phrase in phrases if phrase.owner not in vetoed and self._admits(phrase)]
+        return self._enter(_Message(text, line, bool(codes)), phrases), codes
 
-        def keep(seen: Seen, sign: matcher.Sign | None) -> Seen:
-            role = sign.role if sign else "failure"
-            if seen.roles.get(role, 0) < EXAMPLES:
-                lines = text[line.start :].split("\n")
-                part = matcher.span(lines, sign) if sign else slice(1)
-                # A clue's value can be wrapped on to the next line.
-                lines = lines[part.start if line.kind == "P" else 0 : part.stop + (role == "clues")]
-                example = "\n".join(map(str.rstrip, lines)).strip()[:EXAMPLE_LENGTH]
-                key = example[line.body - line.start :].encode("utf-8", "replace")
-                seen.keep(role, key if pieces else formats.shape(key), Record(example, self.cell))
-            return seen
+    def _admits(self, phrase: Phrase) -> bool:
+        """Whether its rule reads messages of this origin. A saved log does not tell whose they are."""
+        origin = self.origin
+        if origin.channel == "file" or phrase.role in ("harmless", "failure"):
+            return True
+        if phrase.role == "hint":
+            return origin.channel == "exception"
+        rule = BY_ID[phrase.owner]
+        return rule.reads(origin) and (phrase.role != "indirect" or rule.is_indirect(origin))
 
-        clues = [sign for sign in signs if sign.role == "clues"]
-        causes = [keep(self.causes.setdefault(sign.owner, Seen()), sign) for sign in problems + clues]
+    def _enter(self, message: _Message, phrases: list[Phrase]) -> Classification:
+        line = message.line
+        problems = _problems(phrases, line)
+        clues = [phrase for phrase in phrases if phrase.role == "clues"]
+        entries = [self._keep(message, phrase) for phrase in problems + clues]
         if problems:
-            return Reading(line, problems[0].owner, causes[0], True), pieces
-        if harmless and line.level != "F" and len(formats.separate(text.partition("\n")[0])) == 1:
-            kind = harmless[0].owner
-            return Reading(line, kind, keep(self.harmless.setdefault(kind, Seen()), harmless[0]), False), pieces
-        failure = next((sign for sign in signs if sign.role == "failure"), None)
-        failed = failure is not None or line.level in ("E", "F")
-        return Reading(line, "", keep(self.errors, failure) if failed else None, False), pieces
+            return Classification(line, problems[0].owner, entries[0], is_problem=True)
+        if harmless := _harmless(phrases, message):
+            return Classification(line, harmless.owner, self._keep(message, harmless))
+        if hint := next((phrase for phrase in phrases if phrase.role == "hint"), None):
+            self._keep(message, hint)
+        failure = next((phrase for phrase in phrases if phrase.role == "failure"), None)
+        if failure or hint or line.level in ("E", "F"):
+            return Classification(line, entry=self._keep(message, failure))
+        return Classification(line)
+
+    def _keep(self, message: _Message, phrase: Phrase | None) -> Entry:
+        """Keep the lines that hold the phrase as an example, if there is room. With no phrase, it is an error."""
+        name, role = (phrase.owner, phrase.role) if phrase else (UNKNOWN, "failure")
+        entry = self._entries.get(name) or self._entries.setdefault(name, Entry())
+        if entry.roles[role] < EXAMPLES:
+            text, line = _quote(message, phrase), message.line
+            key = text[line.body - line.start :].encode("utf-8", "replace")
+            entry.keep(Record(text, role, key if message.numbers_matter else formats.shape(key), self._cell))
+        return entry
+
+
+def _without_a_header(text: str, line: formats.Line, phrases: list[Phrase]) -> tuple[formats.Line, list[Phrase]]:
+    """Any program can write to the descriptor. With no header, a line has to say that it is about the GPU."""
+    if _ABOUT_THE_GPU.search(text):
+        return line, [phrase for phrase in phrases if phrase.has_own_line or phrase.role != "harmless"]
+    return line._replace(level=""), [phrase for phrase in phrases if phrase.has_own_line]
+
+
+def _problems(phrases: list[Phrase], line: formats.Line) -> list[Phrase]:
+    """The causes that a record shows, or failing that its symptoms."""
+    problems = [phrase for phrase in phrases if phrase.role in PROBLEM_ROLES]
+    problems = [phrase for phrase in problems if phrase.role != "symptoms"] or problems
+    if line.kind == "P":
+        return problems
+    # Each example would start with the same first line, so one for each role of a cause is enough.
+    return list({(phrase.owner, phrase.role): phrase for phrase in problems}.values())
+
+
+def _harmless(phrases: list[Phrase], message: _Message) -> Phrase | None:
+    # Any program can start a line with "hostname:"; only after a header is it the framework's.
+    line = message.line
+    found = [phrase for phrase in phrases if phrase.role == "harmless" and (line.body or not phrase.is_anchored)]
+    if found and line.level != "F" and len(formats.separate(message.text.partition("\n")[0])) == 1:
+        return found[0]
+    return None
+
+
+def _quote(message: _Message, phrase: Phrase | None) -> str:
+    lines = message.text[message.line.start :].split("\n")
+    part = matcher.span(lines, phrase) if phrase else slice(0, 1)
+    start = part.start if message.line.kind == "P" else 0
+    stop = part.stop + 1 if phrase and phrase.role == "clues" else part.stop  # its value can be wrapped on to the next
+    return "\n".join(map(str.rstrip, lines[start:stop])).strip()[:EXAMPLE_LENGTH]

@@ -5,10 +5,10 @@ from __future__ import annotations
 import sys
 from typing import Sequence
 
-from ..model import Outcome
-from ..session import SESSION
+from ..model.fixes import Outcome
 from ..views import text
 from . import plan
+from .request import Request
 
 
 def _say(line: str) -> None:
@@ -16,7 +16,7 @@ def _say(line: str) -> None:
 
 
 def fix(causes: Sequence[str] = (), *, install: bool = False, dry_run: bool = False) -> list[Outcome]:
-    outcomes = plan.fix(SESSION, causes, install=install, dry_run=dry_run, progress=_say, script=True)
+    outcomes = plan.fix(Request(tuple(causes), install=install, dry_run=dry_run, script=True, progress=_say))
     if unfixed := [outcome for outcome in outcomes if outcome.status not in ("fixed", "nothing")]:
         _say(text.outcomes(unfixed, shell=True))
     return outcomes

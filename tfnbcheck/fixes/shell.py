@@ -7,22 +7,33 @@ import shlex
 import sys
 from typing import Iterator
 
-from ..session import Session
+from .. import survey
+from ..model.fixes import Export
+from ..state import STATE
 
 
-def _folders(session: Session) -> list[str]:
+def applied_changes() -> Export:
+    export = Export()
+    for applied in STATE.snapshot.applied:
+        for change in applied.fix.changes:
+            change.export(export)
+    return export
+
+
+def _folders(preloaded: list[str]) -> list[str]:
     """The folders of the preloaded libraries. One of them can also hold a wrong copy of another library."""
-    folders = [os.path.dirname(path) for applied in session.applied for path in applied.fix.preload]
-    for library in session.facts().libraries:
+    folders = [os.path.dirname(path) for path in preloaded]
+    for library in survey.read_facts().libraries:
         first = next(filter(os.path.isfile, (os.path.join(folder, library.file) for folder in folders)), None)
         if first and library.path and library.ok and os.path.realpath(first) != os.path.realpath(library.path):
             folders.insert(0, os.path.dirname(library.path))
     return folders
 
 
-def _variables(session: Session) -> dict[str, str | None]:
-    variables = {name: os.environ.get(name) for applied in session.applied for name in applied.fix.env}
-    if folders := _folders(session):
+def _variables() -> dict[str, str | None]:
+    export = applied_changes()
+    variables = {name: os.environ.get(name) for name in export.env}
+    if folders := _folders(export.preload):
         name = "PATH" if sys.platform == "win32" else "LD_LIBRARY_PATH"
         entries = [*folders, *filter(None, os.environ.get(name, "").split(os.pathsep))]
         variables[name] = os.pathsep.join(dict.fromkeys(entries))
@@ -40,5 +51,5 @@ def _line(shell: str, name: str, value: str | None) -> str:
     return f"unset {name}" if value is None else f"export {name}={shlex.quote(value)}"
 
 
-def lines(session: Session, shell: str) -> Iterator[str]:
-    return (_line(shell, name, value) for name, value in _variables(session).items())
+def lines(shell: str) -> Iterator[str]:
+    return (_line(shell, name, value) for name, value in _variables().items())

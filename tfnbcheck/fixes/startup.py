@@ -1,4 +1,4 @@
-"""What the start-up file does in each new kernel: load the extension if enabled, and wait for TensorFlow's import.
+"""What the start-up file does in each new kernel: load the extension if enabled, and wait for the framework's import.
 
 Every kernel of the environment imports this file, so the rest of the package is imported only when it is needed.
 """
@@ -10,28 +10,30 @@ import sys
 from importlib.machinery import ModuleSpec
 from typing import Any
 
-from ..store import remembered as memory
+from ..frameworks.tensorflow.names import MODULE
+from ..store import remembered
 
 
-class _BeforeTensorFlow:
-    """An import hook that applies the remembered fixes just before TensorFlow's code first runs, and then leaves."""
+class _BeforeImport:
+    """An import hook that applies the remembered fixes just before the framework's code first runs, and then leaves."""
 
     def __init__(self) -> None:
         self._searching = False
 
-    def tfnbcheck_remembered(self) -> tuple[str, ...]:
-        """By this name the session finds the hook, so that the forecast can count on these fixes."""
-        return memory.read().causes
+    @staticmethod
+    def tfnbcheck_remembered() -> tuple[str, ...]:
+        """By this name the survey finds the hook, so that the forecast can count on these fixes."""
+        return remembered.read().causes
 
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
-        if name != "tensorflow" or self._searching:
+        if name != MODULE or self._searching:
             return None
         self._searching = True
         try:
             spec = importlib.util.find_spec(name)
         finally:
             self._searching = False
-        # Other packages call find_spec only to see whether TensorFlow is installed, so wait for the real import.
+        # Other packages call find_spec only to see whether it is installed, so wait for the real import.
         loader: Any = spec and spec.loader
         if spec and spec.origin and hasattr(loader, "__dict__"):
 
@@ -44,33 +46,37 @@ class _BeforeTensorFlow:
         return spec
 
     def _apply(self) -> None:
+        from ..state import STATE
+
         if self in sys.meta_path:
-            sys.meta_path.remove(self)
-            try:
-                _replay()
-            except Exception as error:  # the import goes ahead whatever happens here
-                print(f"tfnbcheck could not apply the remembered fixes: {error!r}", file=sys.stderr)
+            # Once the hook has gone, the forecast no longer counts on its fixes, so nothing is drawn until they are in.
+            with STATE.changing():
+                sys.meta_path.remove(self)
+                try:
+                    _replay()
+                except Exception as error:  # the import goes ahead whatever happens here
+                    STATE.keep_fault("remembered fixes", error)
+                    print(f"tfnbcheck could not apply the remembered fixes: {error!r}", file=sys.stderr)
 
 
 def _replay() -> None:
-    from ..session import SESSION
-    from ..views.redact import redact
+    from ..views import redact
     from . import plan
 
-    outcomes = plan.replay(SESSION)
+    outcomes = plan.replay()
     if fixed := [outcome.fix.title for outcome in outcomes if outcome.status == "fixed" and outcome.fix]:
         print(f"tfnbcheck applied what you asked it to remember: {'; '.join(fixed)}.")
     for outcome in outcomes:
         if outcome.status != "fixed":
-            print(redact(": ".join(filter(None, ["tfnbcheck", outcome.cause, outcome.message]))), file=sys.stderr)
+            print(redact.own(": ".join(filter(None, ["tfnbcheck", outcome.cause, outcome.message]))), file=sys.stderr)
 
 
 def start(shell: Any, folder: str) -> None:
     """`folder` is where the user who wrote the start-up file keeps their entries."""
-    if str(memory.folder()) != folder:  # another user of a shared environment
+    if str(remembered.folder()) != folder:  # another user of a shared environment
         return
-    remembered = memory.read()
-    if remembered.causes or remembered.damaged:
-        sys.meta_path.insert(0, _BeforeTensorFlow())
-    if remembered.enabled:
+    stored = remembered.read()
+    if stored.causes or stored.damaged:
+        sys.meta_path.insert(0, _BeforeImport())
+    if stored.enabled:
         shell.extension_manager.load_extension("tfnbcheck")

@@ -3,53 +3,73 @@
 from __future__ import annotations
 
 import json
-import os
 import sys
 import time
 from dataclasses import replace
 
-from ..diagnose.report import diagnose
-from ..diagnose.scan import scan
-from ..diagnose.tally import Tally
-from ..model import Report, Step, Verification
-from ..probes.trial import Trial, environment, parse_step
-from ..session import Session
+from .. import survey
+from ..diagnose.report import diagnose, read_log
+from ..frameworks.choice import active
+from ..model.events import Snapshot
+from ..model.facts import Facts
+from ..model.findings import Report, Step, Verification
+from ..probes.child import Child, environment, parse_step
+from ..rules.shared import how_it_ended
 from .plan import replay
+from .shell import applied_changes
 
 TIME_LIMIT = 180.0
 STEPS = ("matmul", "convolution", "xla", "profiler")
 
 
-def verify(session: Session, limit: float = TIME_LIMIT) -> Verification:
-    facts = session.facts(fresh=True)
+class _Workload:
+    """The steps, run in as many children as it takes: a step that kills one costs only that step."""
+
+    def __init__(self, facts: Facts) -> None:
+        self._env = {**environment(facts.process), **active().workload_variables}
+        # What any package has loaded here is what the framework gets here.
+        loaded = [library.path for library in facts.libraries if library.loaded]
+        self._preload = list(dict.fromkeys([*loaded, *applied_changes().preload]))
+        self.steps: dict[str, Step] = {}
+        self.device = ""
+        self.log: list[str] = []
+
+    def run(self, limit: float) -> None:
+        deadline = time.monotonic() + limit
+        while (remaining := [name for name in STEPS if name not in self.steps]) and time.monotonic() < deadline:
+            self._run_child(remaining, round(deadline - time.monotonic()) or 1)
+            if not self.device:  # the framework cannot even be imported
+                return
+
+    def _run_child(self, names: list[str], limit: float) -> None:
+        path = [entry for entry in sys.path if isinstance(entry, str)]
+        request = json.dumps({"path": path, "preload": self._preload, "steps": names})
+        child = Child([sys.executable, active().workload, request], self._env, limit)
+        for line in child.lines():
+            said = parse_step(line)
+            if said is None:
+                self.log.append(line)
+            elif "device" in said:
+                self.device = self.device or said["device"]
+            elif "step" in said:
+                self.steps[said["step"]] = Step(said["step"], said["status"], said.get("detail", ""))
+        if unfinished := next((name for name in names if name not in self.steps), None):
+            ending = how_it_ended(child.failure) if child.failure else "ended"
+            self.steps[unfinished] = Step(unfinished, "failed", f"The process {ending}.")
+
+
+def verify(limit: float = TIME_LIMIT) -> Verification:
+    facts = survey.read_facts(fresh=True)
     if facts.process.remembered:  # the child stands for this kernel, whose import would apply them
-        replay(session)
-        facts = session.facts()
-    env = {**environment(facts.process), "TF_FORCE_GPU_ALLOW_GROWTH": "true", "TF_CPP_MIN_LOG_LEVEL": "0"}
-    # What any package has loaded here is what TensorFlow gets here.
-    loaded = [library.path for library in facts.libraries if library.loaded]
-    preload = [*loaded, *(path for applied in session.applied for path in applied.fix.preload)]
-    request = {"path": sys.path, "preload": list(dict.fromkeys(preload))}
-    script = os.path.join(os.path.dirname(__file__), "workload.py")
-    deadline, tally, device = time.monotonic() + limit, Tally(), ""
-    steps: dict[str, Step] = {}
-    # A step that kills the child costs only that step.
-    while (remaining := [name for name in STEPS if name not in steps]) and time.monotonic() < deadline:
-        command = [sys.executable, script, json.dumps({**request, "steps": remaining})]
-        trial = Trial(command, env, round(deadline - time.monotonic()) or 1)
-        lines = trial.output().splitlines()
-        scan([(None, "\n".join(line for line in lines if not parse_step(line)).encode())], tally)
-        said = [step for step in map(parse_step, lines) if step]
-        device = device or next((step["device"] for step in said if "device" in step), "")
-        for step in [step for step in said if "step" in step] or [{"step": remaining[0], "status": "started"}]:
-            unfinished = Step(step["step"], "failed", f"The process {trial.failure or 'ended'}.")
-            finished = Step(step["step"], step["status"], step.get("detail", ""))
-            steps[step["step"]] = unfinished if step["status"] == "started" else finished
-        if not said:  # TensorFlow cannot even be imported
-            break
-    results = tuple(steps.get(name, Step(name, "not run")) for name in STEPS)
-    child = replace(facts.process, listed={"GPU": 1, "CPU": 0}.get(device), cudart_missed=False, remembered=())
-    return Verification(device, results, _judge(diagnose(tally, replace(facts, process=child)), results))
+        replay()
+        facts = survey.read_facts()
+    workload = _Workload(facts)
+    workload.run(limit)
+    steps = tuple(workload.steps.get(name, Step(name, "not run")) for name in STEPS)
+    listed = {"GPU": 1, "CPU": 0}.get(workload.device)
+    child = replace(facts, process=replace(facts.process, listed=listed, cudart_missed=False, remembered=()))
+    report = diagnose(Snapshot(read_log([(None, "\n".join(workload.log).encode())]), child))
+    return Verification(workload.device, steps, _judge(report, steps))
 
 
 def _judge(report: Report, steps: tuple[Step, ...]) -> Report:

@@ -4,82 +4,122 @@ from __future__ import annotations
 
 import json
 from argparse import Namespace
+from dataclasses import replace
 
 from IPython.core.error import UsageError
 
+from .. import survey
 from ..diagnose.report import explain
 from ..fixes import plan
+from ..fixes.request import Request
+from ..fixes.undo import undo
 from ..logs.files import UnreadableError, read_file, read_text
-from ..session import SESSION
-from ..views import html, markdown, text
-from ..views.redact import redact, redact_values
+from ..model.findings import Report
+from ..model.fixes import Outcome
+from ..state import STATE
+from ..views import html, markdown, redact, text
 from .cell import Cell
-from .outputs import bundle
+from .displays import bundle, is_live
+from .panel import static_panel
 from .watcher import Watcher
 
 
-def run(watcher: Watcher, cell: Cell, arguments: Namespace) -> str | None:
-    """With `--strict`, returns the root cause's title if the verdict is broken."""
-    watcher.catch_up()
-    command = arguments.command
-    if command in ("fix", "mute", "unmute"):
-        try:
-            plan.check_causes(arguments.names)
-        except ValueError as error:
-            raise UsageError(str(error)) from None
-    judged = None
-    if command is None:
-        from .panel import open_panel
+class Commands:
+    """Each method is one form of the magic, run on the main thread. It may return the report that `--strict` judges."""
 
-        open_panel(watcher, SESSION.check(), cell)
-    elif command in ("fix", "undo"):
-        _change(cell, arguments)
-    elif command == "verify":
+    def __init__(self, watcher: Watcher, cell: Cell, arguments: Namespace) -> None:
+        self._watcher, self._notebook, self._cell, self._arguments = watcher, watcher.notebook, cell, arguments
+
+    def panel(self) -> Report:
+        report, notebook = survey.report(fresh=True), self._notebook
+        has_widgets = is_live(self._cell, notebook.settings)
+        if has_widgets:
+            self._watcher.with_presenter(lambda presenter: presenter.open_panel(report, self._cell), part="panel")
+        if not has_widgets or notebook.has_failed("panel") or notebook.has_failed("display"):
+            self._cell.show(static_panel(report))
+        return report
+
+    def fix(self) -> None:
+        asked = self._arguments
+        request = Request(self._causes(), asked.remember, asked.install, asked.dry_run, progress=_print_outside)
+        self._show_outcomes(plan.fix(request))
+
+    def undo(self) -> None:
+        self._show_outcomes(undo())
+
+    def verify(self) -> Report:
         from ..fixes.verify import verify
 
-        key = cell.show({"text/plain": "Running a matmul, a convolution, an XLA compile and the profiler…"})
-        result = verify(SESSION)
-        cell.show(bundle(html.verification(result), text.verification(result)), None, key)
-        judged = result.report
-    elif command == "log":
-        print(redact(watcher.log.text()) or "No native output so far.\n", end="")
-    elif command == "report":
-        report = markdown.report(SESSION.check())
-        cell.show(bundle(html.copyable(report, "Copy report"), report))
-    elif command == "explain":
-        _explain(cell, arguments)
-    else:
-        kept = [name for name in watcher.settings.muted if name not in arguments.names]
-        watcher.settings.muted = kept + arguments.names * (command == "mute")
-        print(f"Muted: {', '.join(watcher.settings.muted) or 'nothing'}")
-    if arguments.strict and (now := judged or SESSION.report()).verdict == "broken":
-        roots = [f"{one.title} [{one.id}]" for one in now.problems if one.severity == "broken"]
-        return roots[0] if roots else "A computation failed, or differs from the CPU's"
-    return None
+        key = self._cell.show({"text/plain": "Running a matmul, a convolution, an XLA compile and the profiler…"})
+        result = verify()
+        self._cell.show(bundle(html.verification(result), text.verification(result)), None, key)
+        return result.report
 
+    def log(self) -> None:
+        STATE.catch_up()
+        print(redact.outside(self._notebook.log.text()) or "No native output so far.\n", end="")
 
-def _change(cell: Cell, arguments: Namespace) -> None:
-    if arguments.command == "undo":
-        outcomes = plan.undo(SESSION)
-    else:
-        options = {name: getattr(arguments, name) for name in ("remember", "install", "dry_run")}
-        outcomes = plan.fix(SESSION, arguments.names, progress=lambda line: print(redact(line)), **options)
-    cell.show(bundle(html.outcomes(outcomes), text.outcomes(outcomes)))
+    def report(self) -> None:
+        page = markdown.report(survey.check(), STATE.snapshot.faults)
+        self._cell.show(bundle(html.copyable(page, "Copy report"), page))
 
+    def explain(self) -> None:
+        sources = [(name, read_file(name)) for name in self._arguments.names if name != "-"]
+        if self._arguments.text is not None:
+            sources.append(("The cell", read_text(self._arguments.text)))
+        if not sources:
+            raise UsageError("Name a file, or paste the log under `%%tfcheck explain`.")
+        for name, blocks in sources:
+            try:
+                report = explain(blocks)
+            except UnreadableError as error:
+                raise UsageError(f"{name} {error}") from None
+            if self._arguments.json:
+                print(json.dumps(_redacted(report).to_dict()))
+            else:
+                label = f"{name}\n" if len(sources) > 1 else ""
+                self._cell.show(bundle(html.prose(label) + html.overview(report), label + text.report(report)))
 
-def _explain(cell: Cell, arguments: Namespace) -> None:
-    sources = [(name, read_file(name)) for name in arguments.names if name != "-"]
-    if arguments.text is not None:
-        sources.append(("The cell", read_text(arguments.text)))
-    if not sources:
-        raise UsageError("Name a file, or paste the log under `%%tfcheck explain`.")
-    for name, blocks in sources:
+    def mute(self) -> None:
+        self._set_muted([*self._notebook.settings.muted, *self._causes()])
+
+    def unmute(self) -> None:
+        causes = self._causes()
+        self._set_muted([cause for cause in self._notebook.settings.muted if cause not in causes])
+
+    def _set_muted(self, causes: list[str]) -> None:
+        self._notebook.settings.muted = list(dict.fromkeys(causes))
+        print(f"Muted: {', '.join(self._notebook.settings.muted) or 'nothing'}")
+
+    def _causes(self) -> tuple[str, ...]:
         try:
-            report = explain(blocks)
-        except UnreadableError as error:
-            raise UsageError(f"{name} {error}") from None
-        if arguments.json:
-            print(json.dumps(redact_values(report.to_dict())))
-        else:
-            label = f"{name}\n" * (len(sources) > 1)
-            cell.show(bundle(html.prose(label) + html.overview(report), label + text.report(report)))
+            plan.check_causes(self._arguments.names)
+        except ValueError as error:
+            raise UsageError(str(error)) from None
+        return tuple(self._arguments.names)
+
+    def _show_outcomes(self, outcomes: list[Outcome]) -> None:
+        self._watcher.show_now()
+        self._cell.show(bundle(html.outcomes(outcomes), text.outcomes(outcomes)))
+
+
+def _print_outside(line: str) -> None:
+    print(redact.outside(line))
+
+
+def _redacted(report: Report) -> Report:
+    findings = tuple(replace(one, evidence=tuple(map(redact.outside, one.evidence))) for one in report.findings)
+    return replace(report, findings=findings, unexplained=tuple(map(redact.outside, report.unexplained)))
+
+
+def run(watcher: Watcher, cell: Cell, arguments: Namespace) -> str | None:
+    """With `--strict`, returns why the verdict is broken, if it is."""
+    judged = getattr(Commands(watcher, cell, arguments), arguments.command or "panel")()
+    if not arguments.strict:
+        return None
+    report: Report = judged or survey.report()
+    if report.verdict != "broken":
+        return None
+    if report.root and report.root.severity == "broken":
+        return f"{report.root.title} [{report.root.id}]"
+    return "A computation failed, or differs from the CPU's"

@@ -28,7 +28,7 @@ def load(shell: InteractiveShell) -> None:
 
 def unload(shell: InteractiveShell) -> None:
     if magics := _magics(shell):
-        magics.watcher.unload()
+        magics.watcher.stop()
         del shell.magics_manager.registry[TFCheck.__name__]
         for table in shell.magics_manager.magics.values():
             table.pop("tfcheck", None)

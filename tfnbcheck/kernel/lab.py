@@ -12,30 +12,44 @@ from __future__ import annotations
 
 import os
 import time
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Callable, Sequence
 
-from ..model import Report
-from ..views import html, markdown, summary, text
-from .outputs import bundle, widget_bundle
-from .panel import ABANDONED, idle_time, overview
+from ..model.findings import Report
+from ..model.fixes import Outcome
+from ..views import html, summary, text
+from . import ipython
+from .cell import Cell
+from .clicks import Clicks
+from .displays import bundle, widget_bundle
+from .meters import ABANDONED, Meters
+from .notebook import Notebook
+from .panel import overview
 
 if TYPE_CHECKING:
     from ..views.widgets import Panel
-    from .cell import Cell
-    from .meters import Meters
-    from .watcher import Watcher
 
 PROTOCOL = 1  # the extension is installed with the server, so it may come from another release
 LONG_CELL = 1.0  # seconds that a cell runs before the status bar follows the GPU's memory
 
 
 class Lab:
-    """An observer of the presenter, and as much of a comm as ipykernel's comm manager uses."""
+    """An observer of the presenter, and as much of a comm as ipykernel's comm manager uses.
+
+    Messages arrive on any thread, and are passed to the screen's, which does all the rest.
+    """
 
     target_name = "tfnbcheck"
+    part = "link to JupyterLab"
 
-    def __init__(self, watcher: Watcher) -> None:
-        self._watcher, self._kernel = watcher, watcher.shell.kernel
+    def __init__(
+        self,
+        notebook: Notebook,
+        clicks: Clicks,
+        take_crash_notice: Callable[[], dict[str, Any] | None],
+        look_for_crash: Callable[[], None],
+    ) -> None:
+        self._notebook, self._clicks = notebook, clicks
+        self._take_crash_notice, self._look_for_crash = take_crash_notice, look_for_crash
         self.comm_id = os.urandom(16).hex()
         self._pages: dict[str, bool] = {}  # for each that has the extension, whether its side panel is in view
         self._crashed: str | None = None  # the page that waits for the last words
@@ -46,36 +60,39 @@ class Lab:
         self._panel: Panel | None = None
         self._sent: dict[str, object] = {}
         self._changed_at = self._asked_at = self._busy_since = 0.0
-        self._kernel.comm_manager.register_comm(self)
+        notebook.shell.kernel.comm_manager.register_comm(self)
 
     def _send(self, data: dict[str, Any]) -> None:
-        content = {"comm_id": self.comm_id, "data": {"tfnbcheck": PROTOCOL, **data}}
-        self._kernel.session.send(self._kernel.iopub_socket, "comm_msg", content)
+        ipython.send_on_comm(self._notebook.shell, self.comm_id, {"tfnbcheck": PROTOCOL, **data})
 
     def handle_msg(self, message: dict[str, Any]) -> None:
-        self._watcher.guard(self._receive)(message["header"]["session"], message["content"]["data"])
+        self._clicks.handle(lambda: self._receive(message["header"]["session"], message["content"]["data"]))
 
     def handle_close(self, _: object) -> None:
         """The extension never closes it; ipykernel requires the method."""
 
     def _receive(self, page: str, data: dict[str, Any]) -> None:
-        presenter = self._watcher.presenter
-        outcomes = presenter.actions().fix("", progress=lambda _: None) if data.get("fix") else ()
-        with presenter.lock:
-            self._pages[page], self._sent = bool(data.get("panel")), {}
-            self._asked_at = time.monotonic()
-            if outcomes or not data.get("panel"):  # they stay until the panel is closed
-                self._outcomes = [bundle(html.outcomes(outcomes), text.outcomes(outcomes))] if outcomes else []
-            if data.get("crashed"):
-                self._crashed = page
-            if data.get("report"):
-                self._copying = page
-        self._watcher.wake()
+        self._pages[page], self._sent = bool(data.get("panel")), {}
+        self._asked_at = time.monotonic()
+        if not data.get("panel"):  # they stay until the panel is closed
+            self._outcomes = []
+        if data.get("fix"):
+            self._clicks.fix("", self._show_outcomes, progress=lambda _: None)
+        if data.get("crashed"):
+            self._crashed = page
+            self._clicks.between_cells(self._look_for_crash)
+        if data.get("report"):
+            self._copying = page
 
-    def clicking_page(self) -> str | None:
-        """The page whose message is being handled, if it has the extension."""
-        page = self._watcher.shell.get_parent().get("header", {}).get("session")
-        return page if page in self._pages else None
+    def _show_outcomes(self, outcomes: Sequence[Outcome]) -> None:
+        self._outcomes = [bundle(html.outcomes(outcomes), text.outcomes(outcomes))]
+
+    def has_page(self, page: str) -> bool:
+        return page in self._pages
+
+    @property
+    def awaits_crash_notice(self) -> bool:
+        return self._crashed is not None
 
     def restart(self, page: str) -> None:
         self._send({"to": page, "restart": True})
@@ -90,28 +107,41 @@ class Lab:
 
     def wants_figures(self, meters: Meters) -> bool:
         """While the panel is in view or a long cell runs, and once after that or a change."""
-        now = time.monotonic()
-        if not self._watcher.busy or self._busy_since < self._watcher.active_at:
+        now, activity = time.monotonic(), self._notebook.activity
+        if not activity.is_busy or self._busy_since < activity.ended_at:
             self._busy_since = now
         elif now - self._busy_since > LONG_CELL:
             self._changed_at = now
-        in_view = any(self._pages.values()) and min(idle_time(self._watcher), now - self._asked_at) < ABANDONED
+        in_view = any(self._pages.values()) and min(activity.idle_time, now - self._asked_at) < ABANDONED
         return in_view or (bool(self._pages) and meters.heard_at < self._changed_at)
 
     def tick(self, meters: Meters) -> None:
         if (report := self._report) is None:
             return
-        if self._crashed:
+        if self._crashed and (notice := self._take_crash_notice()):
             page, self._crashed = self._crashed, None
-            if notice := self._watcher.presenter.last_words(report):
-                self._send({"to": page, "crash": notice})
+            self._send({"to": page, "crash": notice})
         if self._copying:
             page, self._copying = self._copying, None
-            self._send({"to": page, "copy": markdown.report(report)})
+            self._send({"to": page, "copy": self._clicks.bug_report(report)})
+        headline = summary.headline(report)
+        status = {
+            "state": headline.state,
+            "mark": summary.MARKS[headline.state],
+            "text": summary.brief(report, meters.gpus),
+            "title": headline.text,
+        }
+        current = {"status": status, "outputs": self._outputs(report, meters)}
+        if news := {name: value for name, value in current.items() if self._sent.get(name) != value}:
+            self._sent.update(news)
+            self._send(news)
+
+    def _outputs(self, report: Report, meters: Meters) -> list[dict[str, Any]]:
+        """Those of the side panel."""
         if self._panel is None and any(self._pages.values()):
             from ..views.widgets import Panel
 
-            self._panel = Panel(self._watcher.presenter.actions())
+            self._panel = Panel(self._clicks)
             self._panel.show(report)
         self._overview = self._overview or overview(report)
         outputs = [*self._outcomes, self._overview]
@@ -120,17 +150,12 @@ class Lab:
             outputs.append(widget_bundle(self._panel.widget))
         elif self._pages:  # without subshells, a request for the panel waits until the running cell ends
             outputs.append({"text/html": meters.markup})
-        state, title = summary.headline(report)
-        words = summary.brief(report, meters.gpus)
-        status = {"state": state, "mark": summary.MARKS[state], "text": words, "title": title}
-        if news := {k: v for k, v in (("status", status), ("outputs", outputs)) if self._sent.get(k) != v}:
-            self._sent.update(news)
-            self._send(news)
+        return outputs
 
     def close(self) -> None:
-        self._watcher.presenter.observers.remove(self)
-        if self.comm_id in self._kernel.comm_manager.comms:
-            self._kernel.comm_manager.unregister_comm(self)
+        manager = self._notebook.shell.kernel.comm_manager
+        if self.comm_id in manager.comms:
+            manager.unregister_comm(self)
         self._send({"unloaded": True})
         if self._panel:
             from ..views.widgets import close

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import importlib
 import shlex
 from typing import Any, NoReturn
 
@@ -72,8 +71,6 @@ class TFCheck(Magics, Settings):
 
         Settings: %config TFCheck
         """
-        # The watcher's thread may be importing too. Both must enter by `session`, or one sees a package half made.
-        importlib.import_module("..session", __package__)
         from . import commands
 
         arguments = _parse(line)
@@ -83,6 +80,6 @@ class TFCheck(Magics, Settings):
             raise UsageError("The cell form is only for `%%tfcheck explain`, with a log pasted under it.")
         else:
             arguments.text = cell
-            verdict = commands.run(self.watcher, Cell(self.shell), arguments)
-            if arguments.strict and verdict:
-                raise BrokenEnvironmentError(verdict)
+            why_broken = commands.run(self.watcher, Cell(self.shell), arguments)
+            if why_broken:
+                raise BrokenEnvironmentError(why_broken)

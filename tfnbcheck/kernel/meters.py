@@ -3,18 +3,33 @@
 from __future__ import annotations
 
 import time
-from typing import Callable
+from typing import Protocol
 
-from ..model import Facts, Gpu
+from ..model.facts import Facts, Gpu
+from ..model.findings import Report
 from ..probes.monitor import HISTORY, Monitor
 from ..views import html
+from .cell import Cell
 
 SILENCE = 10.0  # seconds after which figures that were asked for count as old
+ABANDONED = 600.0  # a closed browser tab says nothing, so polling also stops this long after the last cell
+
+
+class Observer(Protocol):
+    """A panel, or the lab extension. The screen's thread makes each call."""
+
+    part: str  # its name, if it fails
+
+    def show(self, report: Report, cell: Cell | None) -> None: ...
+    def wants_figures(self, meters: Meters) -> bool: ...
+    def tick(self, meters: Meters) -> None: ...
+    def close(self) -> None: ...
 
 
 class Meters:
-    def __init__(self, wake: Callable[[], None]) -> None:
-        self._wake = wake
+    """Used by the screen's thread."""
+
+    def __init__(self) -> None:
         self._monitor: Monitor | None = None
         self._stopping = False
         self._history: tuple[tuple[Gpu, ...], ...] = ()
@@ -32,9 +47,11 @@ class Meters:
         if self._stopping and (self._monitor is None or self._monitor.stop()):
             self._monitor, self._stopping = None, False
         if wanted and self._monitor is None:
-            self._monitor = Monitor(facts, self._wake)
+            self._monitor = Monitor(facts)
         history, note = self._history or (facts.driver.gpus,), ""
         if monitor := self._monitor:
+            if not self._stopping:
+                monitor.update()
             if monitor.history:
                 history, self.heard_at = monitor.history, monitor.heard_at
             if time.monotonic() - monitor.heard_at > SILENCE:

@@ -3,270 +3,214 @@
 from __future__ import annotations
 
 import atexit
-import os
-import sys
-import threading
 import time
-from collections import deque
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Callable
 
+from ..capture import signals
 from ..capture.hooks import Hooks
-from ..store.crashes import Journal, vs_code_notebook
-from . import messages
-from .capture import Capture
-from .cell import Cell, real_stderr, release_thread
-from .log import Log
+from ..model.events import CellEnded, CellStarted
+from ..state import STATE
+from ..store.crashes import Journal
+from . import ipython, messages
+from .cell import Cell
+from .identity import identities
+from .notebook import Activity, Notebook
+from .screen import Screen
 from .settings import Settings
+from .stderr import Capture
+from .surveyor import Surveyor
 
 if TYPE_CHECKING:
     from .presenter import Presenter
 
-POLL, DOZE = 0.1, 0.5  # seconds between looks: in and just after a cell, and otherwise
-HEAD_START = 0.02  # for the load cell, which would otherwise share the GIL with the slow imports
 PATIENCE = 1.5  # seconds that the end of a cell waits for facts, and only to explain a fault that it has just seen
 
 
 class Watcher:
+    """Owns the hooks, the capture and the crash note, and starts the other threads.
+
+    The main thread calls it. Only a shutdown calls `stop` from another, and only the screen's touches the presenter.
+    """
+
     def __init__(self, shell: Any, settings: Settings) -> None:
-        self.shell, self.settings, self.log = shell, settings, Log(settings)
-        self.in_terminal = not hasattr(shell, "kernel")
-        self.cell: Cell | None = None  # running, or the last to run
-        self.first_cell: Cell | None = None
-        self.journal: Journal | None = None
-        self.running = self.saw_import = self._dozing = False
-        self.active_at = time.monotonic()
+        self.notebook = Notebook(shell, settings)
+        self._screen = Screen(self.notebook, self._tick)
+        self._surveyor = Surveyor(self.notebook, on_news=self._screen.wake)
+        self._hooks, self._traces = Hooks(), Hooks()
+        self._journal: Journal | None = None
         self._capture: Capture | None = None
         self._presenter: Presenter | None = None
-        self._reserved: tuple[str, str] | None = None
-        self._messages: deque[str] = deque()  # from logging and warnings, not yet diagnosed
-        self._reruns: dict[str | None, Cell] = {}
+        self._reserved: tuple[str, str] | None = None  # two outputs of the load cell, for the forecast
         self._info: object = None  # of the running cell; `%%capture` runs another inside it
         self._number = 0  # of the last cell that had one
-        self._pid, self._failed = os.getpid(), False
-        self._wake, self._hooks, self._lock = threading.Event(), Hooks(), threading.RLock()
-        self._thread = threading.Thread(target=self._follow, name="tfnbcheck", daemon=True)
-
-    @property
-    def busy(self) -> bool:
-        return self._info is not None
-
-    @property
-    def presenter(self) -> Presenter:
-        """The one way in to the slow imports. Threads that enter a package by different doors see it half made."""
-        if self._presenter is None:
-            from .presenter import Presenter
-
-            with self._lock:
-                self._presenter = self._presenter or Presenter(self, self._reserved)
-        return self._presenter
+        self._at_start = self._drawn = STATE.snapshot  # the second is the last that a cell's end waited for
+        self._is_running = self._has_looked_for_crash = False
 
     def start(self) -> None:
-        self.running = True
-        result: Any = getattr(self.shell.displayhook, "exec_result", None)  # there is none in a start-up file
-        info = result.info if result and not result.info.silent else None
-        if info:
-            self.cell = self.first_cell = Cell(self.shell, getattr(info, "cell_id", None))
-            self._info, self._number = info, (result.execution_count or 1) - 1
-            waiting = {} if self.in_terminal else {"text/plain": "tfnbcheck is looking at this environment…"}
-            self._reserved = self.cell.show(waiting), self.cell.show({})
+        notebook, shell, hooks = self.notebook, self.notebook.shell, self._hooks
+        self._is_running = True
+        self._start_capture()
+        for event, hook in (("pre_run_cell", self._begin), ("post_run_cell", self._end)):
+            guarded = notebook.guard("watching of cells", hook)
+            shell.events.register(event, guarded)
+            hooks.callback(shell.events.unregister, event, guarded)
+        messages.listen(notebook, hooks)
+        hooks.replace(STATE, "catch_up", notebook.guard("capture", self._catch_up))
+        if hasattr(getattr(shell, "kernel", None), "do_shutdown"):
+            hooks.before(shell.kernel, "do_shutdown", lambda *_, **__: self.stop())
+        atexit.register(self.stop)
+        hooks.callback(atexit.unregister, self.stop)
+        result = ipython.running_result(shell)
+        if result and not result.info.silent:
+            self._number = (result.execution_count or 1) - 1
+            cell = self._enter(result.info)
+            waiting = {} if cell.in_terminal else {"text/plain": "tfnbcheck is looking at this environment…"}
+            self._reserved = cell.show(waiting), cell.show({})
+        self._surveyor.start()
+        self._screen.start()
+
+    def _start_capture(self) -> None:
         try:
-            self.journal = Journal(self.shell)
-            self._capture = Capture(self, self.journal.spool)
+            self._journal = Journal(identities(self.notebook.shell))
+            self._capture = Capture(self.notebook, self._journal.spool)
         except OSError as error:
             reason = error.strerror or error
-            self.write(f"tfnbcheck cannot make its spool file ({reason}), so native output will flow as before.\n")
-        for event, hook in (("pre_run_cell", self.guard(self._begin)), ("post_run_cell", self.guard(self._end))):
-            self.shell.events.register(event, hook)
-            self._hooks.callback(self.shell.events.unregister, event, hook)
-        self._messages = messages.listen(self._hooks)
-        if hasattr(getattr(self.shell, "kernel", None), "do_shutdown"):
-            self._hooks.before(self.shell.kernel, "do_shutdown", lambda *_, **__: self.stop())
-        atexit.register(self.stop)
-        self._hooks.callback(atexit.unregister, self.stop)
-        self.saw_import = "tensorflow" not in sys.modules and self._capture is not None
-        if info:
-            self._enter(info)
-        self._thread.start()
-
-    def unload(self) -> None:
-        """Stop, after accounting for the lines that this cell has held back."""
-        try:
-            capture = self._stop_capture(for_good=True)
-            if capture and capture.reader.held:
-                self.guard(self.presenter.update)(0.0, ended=True)
-        finally:
-            self.stop()
+            self.notebook.write(
+                f"tfnbcheck cannot make its spool file ({reason}), so native output will flow as before.\n"
+            )
+            return
+        self._capture.start()
+        with STATE.guarded("crash traces"):
+            signals.trace_crashes(self._traces)
+            signals.trace_termination(self._traces, self._journal.fileno())
 
     def stop(self) -> None:
-        if os.getpid() != self._pid or not self.running:
+        if self.notebook.is_forked or not self._is_running:
             return
-        self.running = False
-        try:
-            self._stop_capture(for_good=True)
-            self._wake.set()
-            if self._thread.is_alive() and self._thread is not threading.current_thread():
-                self._thread.join(5)
-            with suppress(Exception):
-                if self._presenter:
-                    self._presenter.close()
-        finally:
-            with suppress(Exception):  # each step is still taken
-                self._hooks.close()
+        self._is_running = False
+        # Last in, first out, and each step is taken even if one before it fails or is interrupted.
+        steps = self._hooks
+        steps.callback(self._surveyor.stop)
+        steps.callback(self._screen.stop)
+        steps.callback(self._screen.call, "display", self._close_presenter)
+        if self._capture:
+            steps.callback(self._capture.close)
+        if self._journal:
+            steps.callback(self._journal.discard)  # early, since a restart allows only seconds
+        steps.callback(self._traces.close)
+        with STATE.guarded("unloading"):
+            steps.close()
 
-    def _stop_capture(self, for_good: bool) -> Capture | None:
-        with self._lock:
-            capture, self._capture = self._capture, None
-        if for_good and self.journal:
-            self.journal.discard()  # first, since a restart allows only seconds
-        if capture:
-            with suppress(Exception):
-                capture.close()
-        if for_good and self.journal:
-            self.journal.discard()
-        return capture
+    def _catch_up(self) -> None:
+        """Take in all that the running cell has printed so far, and what the last kernel left."""
+        if self._capture:
+            self._capture.flush()
+        self._surveyor.await_examination()
 
-    def guard(self, function: Callable[..., object]) -> Callable[..., None]:
-        """After a fault of ours: say so once, and get out of the way. A forked child does nothing at all."""
+    def show_now(self) -> None:
+        """Bring the cards up to date, so that what the running cell prints next comes after them."""
+        self._surveyor.refresh()
+        self.with_presenter(lambda presenter: presenter.draw())
 
-        def guarded(*arguments: Any, **options: Any) -> None:
-            try:
-                if self.running and not self._failed and os.getpid() == self._pid:
-                    function(*arguments, **options)
-            except Exception as error:
-                self._fail(error)
+    def with_presenter(self, job: Callable[[Presenter], None], part: str = "display") -> None:
+        """Wait while the screen's thread does this."""
+        self._screen.call(part, lambda: self._present(job))
 
-        return guarded
+    def look_for_crash(self) -> None:
+        """Once, and not before there is somewhere to show it, because the record is then removed."""
+        if self._journal and not self._has_looked_for_crash:
+            self._has_looked_for_crash = True
+            with STATE.guarded("crash notice"):
+                self._journal.identify(identities(self.notebook.shell))  # VS Code has named the notebook by now
+                if remains := self._journal.claim():
+                    self._surveyor.examine(remains)
 
-    def _fail(self, error: Exception) -> None:
-        with self._lock:
-            first, self._failed = self.running and not self._failed, True
-        if first:
-            capture = self._stop_capture(for_good=True)
-            held = capture.reader.held if capture else 0
-            with suppress(Exception):
-                self.write(
-                    f"tfnbcheck has stopped watching after a fault of its own: {error!r}. "
-                    + f"Native lines held back until now: {held:,}; `%tfcheck log` shows them. " * bool(held)
-                    + "Output flows as before; `%reload_ext tfnbcheck` starts it again.\n"
-                )
+    def _mark(self, number: int | None) -> None:
+        if self._journal:
+            self._journal.mark(number, self._capture.spool.offset if self._capture else 0)
 
-    def catch_up(self) -> None:
-        """Take in all that the running cell has printed so far."""
-        if capture := self._capture:
-            self.guard(capture.drain)()
-        self.guard(self._read_messages)()
-
-    def wake(self) -> None:
-        self._wake.set()
-
-    def take_reruns(self) -> list[Cell]:
-        reruns, self._reruns = self._reruns, {}
-        return list(reruns.values())
-
-    def write(self, text: str) -> None:
-        self.cell.write(text) if self.cell and not self.in_terminal else real_stderr(self.shell).write(text)
-
-    def _mark(self, number: int | None, source: str) -> None:
-        capture = self._capture
-        if self.journal:
-            self.journal.mark(number, source, capture.spool.offset if capture else 0)
-
-    def _enter(self, info: Any) -> None:
-        if capture := self._capture:
-            capture.begin()
-        self._mark(self._number + 1, info.raw_cell)
+    def _enter(self, info: Any) -> Cell:
+        notebook, cell = self.notebook, Cell(self.notebook.shell, getattr(info, "cell_id", None))
+        self._info = info
+        STATE.post(CellStarted())
+        notebook.started.append(cell)
+        notebook.activity = Activity(cell, notebook.activity.first_cell or cell, True, notebook.activity.ended_at)
+        self._screen.wake_if_dozing()
+        self.look_for_crash()
+        if self._capture:
+            self._capture.begin_cell()
+        self._mark(self._number + 1)
+        return cell
 
     def _begin(self, info: Any) -> None:
+        notebook = self.notebook
         if not info.store_history:  # it is inside another cell, or it is VS Code's own and nobody sees its output
-            hidden = not self.in_terminal and (self.cell is None or vs_code_notebook(self.shell))
-            if self.busy or hidden:
+            is_first = notebook.activity.cell is None
+            is_hidden = not notebook.in_terminal and (is_first or ipython.vs_code_notebook(notebook.shell))
+            if notebook.activity.is_busy or is_hidden:
                 return
-        self._info = info
-        if self._dozing:
-            self._wake.set()
-        self.cell = Cell(self.shell, getattr(info, "cell_id", None))
-        self.first_cell = self.first_cell or self.cell
-        self._reruns[self.cell.identity] = self.cell
         self._enter(info)
 
     def _end(self, result: Any) -> None:
-        if not self.busy:
+        notebook = self.notebook
+        cell = notebook.activity.cell
+        if cell is None or not notebook.activity.is_busy:
             return
         # After an interrupt outside the user's code, IPython makes up a result with another `info`, or has none.
-        outermost = result is None or result.info is self._info or result.info.store_history
+        is_outermost = result is None or result.info is self._info or result.info.store_history
         try:
             self._number = (result and result.execution_count) or self._number
             if isinstance(error := result and result.error_in_exec, Exception):
-                self._observe(error)
-            if outermost and self.cell:
-                self._finish(self.cell)
+                notebook.guard("reading of exceptions", messages.note_exception)(error)
+            if is_outermost:
+                self._finish(cell, cleanly=result is not None and result.success)
         except KeyboardInterrupt:  # the cell has ended, so this only says not to wait; the threads catch up
             pass
         finally:
-            if outermost:
-                self._info = None
+            if is_outermost:
+                notebook.activity = Activity(cell, notebook.activity.first_cell, False, time.monotonic())
 
-    def _observe(self, error: Exception) -> None:
-        presenter = self.presenter
-        from ..logs import exceptions
-
+    def _finish(self, cell: Cell, cleanly: bool) -> None:
         try:
-            text = exceptions.describe(error)
-        except Exception:  # its `__str__` is broken, which is no fault of ours
-            return
-        presenter.observe(text, exceptions.is_tensorflows(error))
-
-    def _finish(self, cell: Cell) -> None:
-        self.active_at = time.monotonic()
-        try:
-            if capture := self._capture:
-                capture.end()
-                if capture.reader.full:
-                    self._step_aside()
+            if self._capture:
+                self._capture.end_cell()
         finally:
-            self._mark(None, "")
+            self._mark(None)
+            STATE.post(CellEnded(cleanly))
         if not cell.attended:  # what comes after the cell's end would be dropped, or land in the prompt
-            self._read_messages()
-            with self.presenter.lock:  # also waits for what the other thread is in the middle of showing
-                self.presenter.update(None, ended=True)
-        elif self._presenter or self._messages or self.log.size:
-            self._read_messages()
-            self.presenter.update(PATIENCE, ended=True)
+            self._surveyor.await_examination()
+            self._surveyor.refresh()
+        elif STATE.snapshot.revision != self._drawn.revision and STATE.snapshot.awaits_facts:
+            self._surveyor.refresh(PATIENCE)
+        snapshot = STATE.snapshot
+        if snapshot.revision != self._drawn.revision or snapshot.totals is not self._drawn.totals:
+            self._drawn = snapshot
+            self.with_presenter(lambda presenter: presenter.draw(fold=True))
 
-    def _step_aside(self) -> None:
-        if self._stop_capture(for_good=False):
-            self.write(
-                "tfnbcheck: the disk that holds its spool file is full, so native output will flow as before. "
-                "Lines written just now may be missing.\n"
+    # The rest runs on the screen's thread.
+
+    def _present(self, job: Callable[[Presenter], None]) -> None:
+        if self.notebook.has_failed("display"):
+            return
+        if self._presenter is None:
+            from .presenter import Presenter  # the slow imports
+
+            self._presenter = Presenter(
+                self.notebook, self._screen, self._surveyor, self._at_start, self._reserved, self.look_for_crash
             )
-
-    def _read_messages(self) -> None:
-        while self._messages:
-            try:
-                message = self._messages.popleft()
-            except IndexError:  # another thread took it
-                return
-            self.presenter.observe(message)
+        job(self._presenter)
 
     def _tick(self) -> None:
-        if capture := self._capture:
-            capture.drain("tick")
-            if capture.reader.full or (self.busy and capture.spool.is_full()):
-                self._step_aside()
-        if self.journal:
-            self.journal.touch()
-        self._read_messages()
-        self.presenter.tick()
+        if self._journal:
+            self._journal.touch()
+        if self._is_running:
+            self._present(lambda presenter: presenter.tick())
+        if self.notebook.has_failed("display") and self._capture and self._capture.reader.is_sorting:
+            self._capture.reader.stop_sorting()  # no card or fold can account for a line any more
+            held = self._capture.reader.held
+            self.notebook.write(f"Native lines held back until now: {held:,}. `%tfcheck log` shows them.\n")
 
-    def _follow(self) -> None:
-        tick = self.guard(self._tick)
-        self._wake.wait(HEAD_START)
-        while self.running and not self._failed:
-            self._wake.clear()
-            tick()
-            self._dozing = True  # first, so that a cell which starts just now wakes this thread
-            self._dozing = not self.busy and time.monotonic() - self.active_at > 2
-            if self.running:
-                self._wake.wait(DOZE if self._dozing else POLL)
-        release_thread(self.shell)
+    def _close_presenter(self) -> None:
+        """Account for the lines that were held back, and take down what would be dead."""
+        if self._presenter or STATE.snapshot.totals is not self._at_start.totals:
+            self._present(lambda presenter: presenter.close())

@@ -35,6 +35,8 @@ _ERROR = re.compile(
     r"E(?<=\wE)(?:rror|xception)(?: ?[:：]| \(see above| {2,80}Traceback)|Traceback \(most recent call last"
     r"|\[Op:|Graph execution error|root error\(s\) found|: [Ee]rror[: ][ #*A-Z]|LLVM ERROR"
 )
+_EXCEPTION = re.compile(r"[\w.]{0,80}(?:Error|Exception): ")
+_RELAYED = re.compile(rf"(?:UNKNOWN:|INVALID_ARGUMENT:|Unknown:|Invalid argument:) {_EXCEPTION.pattern}")
 _LEVEL = re.compile(r"\W{0,12}(?:ERROR|FATAL|CRITICAL|[Ee]rror|[Ff]atal)(?: error)? ?[:\]]")
 _PYTHON = re.compile(r"WARNING:(?:tensorflow|absl|root):|INFO:(?:tensorflow|absl|root):|W(?<=\wW)arning: ")
 # Lines that TensorFlow prints as the rest of the record before them.
@@ -83,6 +85,14 @@ def parse(text: str) -> Line:
     if _ERROR.search(text) or _LEVEL.match(text):
         return Line("X", "E")
     return _PLAIN
+
+
+def relays_exception(text: str, bare_too: bool) -> bool:
+    """Whether native code is quoting an exception from Python code that it called, such as a dataset's generator.
+
+    It puts a status first, and then repeats the traceback, whose source lines and last line are `bare`.
+    """
+    return bool(_RELAYED.search(text) or (bare_too and (_EXCEPTION.match(text) or text.startswith("    "))))
 
 
 def separate(text: str) -> list[str]:

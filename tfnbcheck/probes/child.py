@@ -1,130 +1,176 @@
-"""Runs in a process of its own, where a sick driver or a bad library can hang or crash at no cost to the user.
+"""Child processes with a time limit. They start at once, so that several can run while the caller works.
 
-Run by path, so it imports nothing of the package. It prints a line of JSON after each step, which shows how far it got.
-This is the one door to NVML.
+`subprocess` is not used where there is `fork`. It waits for the end of pipes, and if another thread forks meanwhile,
+that fork holds them open for as long as it lives. Here the wait is for the child's own end.
 """
 
 from __future__ import annotations
 
-import ctypes
 import json
 import os
+import select
 import signal
+import subprocess
 import sys
 import time
+from contextlib import suppress
+from typing import Any, Iterator, Mapping, Sequence
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any, Callable
+from .. import forks
+from ..model.facts import Ending, Process
 
-
-def say(**step: object) -> None:
-    if sys.platform != "win32":
-        signal.alarm(60)  # if the next step hangs and the kernel has gone, nobody else would end this process
-    print("\n" + json.dumps(step), flush=True)
+_READ_SIZE = 1 << 16
+_LOOK_EVERY = 0.05  # seconds
 
 
-def load(path: str) -> ctypes.CDLL | None:
-    say(loading=path)
-    try:
-        library = ctypes.CDLL(path, winmode=8)  # on Windows, seek its dependencies on PATH, as TensorFlow does
-    except OSError as error:
-        say(path=path, error=str(error))
-        return None
-    version = []
-    if "cudnn" in os.path.basename(path) and hasattr(library, "cudnnGetProperty"):
-        for part in range(3):
-            value = ctypes.c_int()
-            library.cudnnGetProperty(part, ctypes.byref(value))
-            version.append(str(value.value))
-    say(path=path, error="", version=".".join(version))
-    return library
+def environment(process: Process) -> dict[str, str]:
+    """Today's variables, with the loader's as they were when this process started: a child should fare as it does."""
+    # ipykernel forces colours on its children, and what ours print is parsed or shown as plain text.
+    dropped = ("LD_", "FORCE_COLOR", "CLICOLOR")
+    env = {name: value for name, value in process.env.items() if not name.startswith(dropped)}
+    return {**env, **{name: value for name, value in process.starting_env.items() if name.startswith("LD_")}}
 
 
-def number(function: Callable[..., int], *arguments: int) -> int:
-    value = ctypes.c_int()
-    function(ctypes.byref(value), *arguments)
-    return value.value
+def parse_step(line: str) -> dict[str, Any] | None:
+    """Our own scripts print a line of JSON after each step, among whatever the libraries print."""
+    with suppress(ValueError):
+        return dict(json.loads(line)) if line.startswith('{"') else None
+    return None
 
 
-def try_cuda(cuda: ctypes.CDLL) -> None:
-    status = cuda.cuInit(0)
-    visible = []
-    for index in range(0 if status else number(cuda.cuDeviceGetCount)):
-        device, name = number(cuda.cuDeviceGet, index), ctypes.create_string_buffer(256)
-        cuda.cuDeviceGetName(name, len(name), device)
-        capability = [number(cuda.cuDeviceGetAttribute, attribute, device) for attribute in (75, 76)]
-        visible.append({"index": index, "name": name.value.decode(errors="replace"), "capability": capability})
-    version = number(cuda.cuDriverGetVersion) if hasattr(cuda, "cuDriverGetVersion") else 0
-    say(init=status, cuda=version, visible=visible)
+if sys.platform == "win32":
+    import _winapi
+    import msvcrt
+
+    class _Process:
+        """The system's side of a child, whose stdout and stderr are one pipe."""
+
+        def __init__(self, command: Sequence[str], env: Mapping[str, str], output: int) -> None:
+            streams: Any = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+            self._process = subprocess.Popen(command, env=env, creationflags=subprocess.CREATE_NO_WINDOW, **streams)
+
+        def poll(self) -> int | None:
+            return self._process.poll()
+
+        def end(self, force: bool) -> None:
+            self._process.kill()
+
+    def _is_readable(pipe: int, patience: float) -> bool:
+        deadline = time.monotonic() + patience
+        with suppress(BrokenPipeError):
+            while not _winapi.PeekNamedPipe(msvcrt.get_osfhandle(pipe))[0]:
+                if time.monotonic() >= deadline:
+                    return False
+                time.sleep(0.005)
+        return True
+
+else:
+
+    class _Process:
+        """The system's side of a child, whose stdout and stderr are one pipe."""
+
+        def __init__(self, command: Sequence[str], env: Mapping[str, str], output: int) -> None:
+            streams = [
+                (os.POSIX_SPAWN_DUP2, output, 1),
+                (os.POSIX_SPAWN_DUP2, output, 2),
+                (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+            ]
+            # In a group of its own, the child does not get the interrupt that is meant for a cell.
+            self._pid = os.posix_spawnp(
+                command[0], list(command), env, file_actions=streams, setpgroup=0, setsigdef=[signal.SIGPIPE]
+            )
+            self._status: int | None = None
+
+        def poll(self) -> int | None:
+            if self._status is None:
+                try:
+                    pid, status = os.waitpid(self._pid, os.WNOHANG)
+                except ChildProcessError:  # SIGCHLD is ignored, or other code has collected it
+                    pid, status = self._pid, 0
+                if pid:
+                    self._status = -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+            return self._status
+
+        def end(self, force: bool) -> None:
+            with suppress(OSError):
+                os.killpg(self._pid, signal.SIGKILL if force else signal.SIGTERM)
+
+    def _is_readable(pipe: int, patience: float) -> bool:
+        poll = select.poll()
+        poll.register(pipe, select.POLLIN)
+        return bool(poll.poll(patience * 1000))
 
 
-def try_nvml(library: ctypes.CDLL, interval: float | None) -> None:
-    try:
-        import pynvml
-    except ImportError:  # that costs the figures, and is no fault of the driver
-        say(nvml=library.nvmlInit_v2())
-        return
-    pynvml.nvmlLib = library  # or it would look for a copy of its own
+class Child:
+    """Used by one thread at a time. `failure` says how it ended, if not by finishing."""
 
-    def ask(name: str, *arguments: object) -> Any:
-        """A figure that the card, the driver or these bindings cannot give costs only that figure."""
+    def __init__(self, command: Sequence[str], env: Mapping[str, str], limit: float) -> None:
+        self.failure: Ending | None = None
+        self._limit, self._deadline = limit, time.monotonic() + limit
+        self._partial = b""
+        self._at_end = False
+        reader, writer = os.pipe()
+        self._pipe = open(reader, "rb", buffering=0)  # noqa: SIM115 (closed by `close`)
         try:
-            value = getattr(pynvml, f"nvml{name}")(*arguments)
-        except (pynvml.NVMLError, AttributeError, UnicodeError):
-            return None
-        return value.decode(errors="replace") if isinstance(value, bytes) else value
+            self._process = _Process(command, env, writer)
+        except BaseException:
+            self._pipe.close()
+            raise
+        finally:
+            os.close(writer)
 
-    def describe(index: int) -> dict[str, Any]:
-        device = ask("DeviceGetHandleByIndex", index)
-        if device is None:
-            return {"index": index}
-        memory = ask("DeviceGetMemoryInfo", device)
-        power, limit = (ask(name, device) for name in ("DeviceGetPowerUsage", "DeviceGetEnforcedPowerLimit"))
-        kinds = ("DeviceGetGraphicsRunningProcesses", "DeviceGetComputeRunningProcesses")
-        return {
-            "index": index,
-            "name": ask("DeviceGetName", device) or "NVIDIA GPU",
-            "capability": ask("DeviceGetCudaComputeCapability", device),
-            "memory_total": getattr(memory, "total", None),
-            "memory_used": getattr(memory, "used", None),
-            "load": getattr(ask("DeviceGetUtilizationRates", device), "gpu", None),
-            "temperature": ask("DeviceGetTemperature", device, 0),
-            "power": None if power is None else power / 1000,
-            "power_limit": None if limit is None else limit / 1000,
-            "holders": {one.pid: one.usedGpuMemory for kind in kinds for one in ask(kind, device) or ()},
-        }
+    def new_lines(self, patience: float = 0.0) -> list[str]:
+        """The whole lines that it has printed since the last call."""
+        with forks.allowed():
+            if not _is_readable(self._pipe.fileno(), patience):
+                return []
+        data = self._pipe.read(_READ_SIZE)
+        self._at_end = not data
+        *lines, self._partial = (self._partial + data).split(b"\n")
+        return [line.decode("utf-8", "replace").rstrip() for line in lines]
 
-    try:
-        pynvml.nvmlInit()
-    except pynvml.NVMLError as error:
-        say(nvml=error.value)
-        return
-    while True:  # a reader that has gone away ends this with a broken pipe
-        gpus = [describe(index) for index in range(ask("DeviceGetCount") or 0)]
-        say(nvml=0, driver=ask("SystemGetDriverVersion") or "", gpus=gpus)
-        if interval is None:
-            return
-        time.sleep(interval)
+    def lines(self) -> Iterator[str]:
+        """All that it prints, until it ends or its time is up."""
+        # One that has ended in time must not be called slow because the caller comes late.
+        deadline = max(self._deadline, time.monotonic() + 0.5)
+        try:
+            while self._process.poll() is None and time.monotonic() < deadline:
+                if self._at_end:
+                    self._wait(_LOOK_EVERY)
+                else:
+                    yield from self.new_lines(_LOOK_EVERY)
+            status = self._process.poll()
+            if status != 0:
+                self.failure = Ending(self._limit) if status is None else Ending(status=status)
+            yield from self._last_lines()
+        finally:
+            self.close()
 
+    def _last_lines(self) -> Iterator[str]:
+        """What the pipe still holds. A process that the child started may go on writing, so this is bounded too."""
+        deadline = time.monotonic() + 1
+        while not self._at_end and _is_readable(self._pipe.fileno(), 0) and time.monotonic() < deadline:
+            yield from self.new_lines()
+        if self._partial:
+            yield self._partial.decode("utf-8", "replace").rstrip()
 
-def main(request: dict[str, Any]) -> None:
-    if sys.platform == "win32":
-        ctypes.windll.kernel32.SetErrorMode(0x8003)  # no dialog about a bad DLL or a crash
-    else:
-        import resource
+    def _wait(self, patience: float) -> bool:
+        deadline = time.monotonic() + patience
+        with forks.allowed():
+            while self._process.poll() is None and time.monotonic() < deadline:
+                time.sleep(0.001)
+        return self._process.poll() is not None
 
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    sys.path += request["path"]
-    for path in request.get("load", ()):
-        load(path)
-    if request.get("nvml") and (nvml := load(request["nvml"])):
-        try_nvml(nvml, request.get("interval"))
-    if request.get("cuda") and (cuda := load(request["cuda"])):
-        try_cuda(cuda)
-    say(done=True)
-    os._exit(0)  # the libraries' exit handlers are slow, and can hang
+    def kill(self, patience: float = 0.0) -> bool:
+        """Whether it has gone. One that is stuck inside the driver cannot be killed."""
+        if self._process.poll() is None:
+            self._process.end(force=True)
+        self._pipe.close()
+        return self._wait(patience)
 
-
-if __name__ == "__main__":
-    main(json.loads(sys.argv[1]))
+    def close(self) -> None:
+        """Ask it to end, if it has not, and then make it."""
+        if self._process.poll() is None:
+            self._process.end(force=False)
+            self._wait(2)
+        self.kill(1)

@@ -5,14 +5,22 @@ from __future__ import annotations
 import os
 import re
 from dataclasses import replace
-from typing import Any, Mapping
+from typing import Any, Container, Mapping
 
-from ..model import Driver, Gpu, Holder, Install, Library, Process
+from ..model.facts import CudaStatus, Defect, Driver, Gpu, Holder, Library, NvmlStatus, Process
 from . import files
+from .child import environment
+from .libraries import defect_in
 from .loader import LOADER
-from .trial import Question, environment
+from .queries import Query
 
-_WRONG_COPY = (None, 34, 803, 804)  # it did not load, is a stub, or does not match the kernel module
+# It did not load, is a stub, or does not match the kernel module.
+_WRONG_COPY = (
+    None,
+    CudaStatus.STUB_LIBRARY,
+    CudaStatus.SYSTEM_DRIVER_MISMATCH,
+    CudaStatus.COMPAT_NOT_SUPPORTED_ON_DEVICE,
+)
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
 
 
@@ -24,66 +32,71 @@ def gpus(described: list[dict[str, Any]]) -> tuple[Gpu, ...]:
     return tuple(gpu(**one) for one in described)
 
 
-def _merged(question: Question | None) -> dict[str, Any]:
-    steps, failure = question.answer() if question else ([], "")
+def _merged(query: Query | None) -> dict[str, Any]:
+    """All the steps of an answer as one."""
+    steps, failure = query.answer() if query else ([], None)
     return {"failure": failure, **{key: value for step in steps for key, value in step.items()}}
 
 
-class Probe:
+class DriverProbe:
+    """Starts its children as it is made, so that they run while the other probes do."""
+
     def __init__(self, process: Process, loaded: Mapping[str, str], reuse: bool) -> None:
         self._process, self._env, self._reuse = process, environment(process), reuse
         self._cuda, self._nvml = (
             Library(name, file, path=loaded.get(file) or LOADER.find(file, process, None), loaded=file in loaded)
             for name, file in (("driver", LOADER.driver), ("nvml", LOADER.nvml))
         )
-        self._trials = self._try(cuda=self._cuda.path), self._try(nvml=self._nvml.path)
-        copies = [] if self._cuda.path else LOADER.copies(LOADER.driver, process)
-        self.path = self._cuda.path or next(iter(copies), None)
+        self._cuda_query = self._ask("driver", self._cuda.path, self._env)
+        self._nvml_query = self._ask("nvml", self._nvml.path, self._env)
+        self.path = self._cuda.path or next(iter(LOADER.copies(LOADER.driver, process)), None)
         self.present = bool(self.path or self._nvml.path)
 
-    def _try(self, env: Mapping[str, str] | None = None, **request: str | None) -> Question | None:
-        paths = {name: path for name, path in request.items() if path}
-        return Question(env or self._env, self._reuse, **paths) if paths else None
+    def _ask(self, name: str, path: str | None, env: Mapping[str, str]) -> Query | None:
+        return Query(env, self._reuse, **{name: path}) if path else None
 
-    def _spare(self, library: Library, request: str, status: str, good: tuple[int, ...]) -> tuple[Library, Any]:
+    def _with_spare(self, library: Library, good: Container[object]) -> tuple[Library, dict[str, Any]]:
         """The library with the first other copy that starts, and what that copy reported."""
         for path in LOADER.copies(library.file, self._process):
             if not library.path or os.path.realpath(path) != os.path.realpath(library.path):
-                answer = _merged(self._try(None, **{request: path}))
-                if answer.get(status) in good:
-                    return replace(library, spare=path, fault=library.fault or "is the wrong copy"), answer
+                answer = _merged(self._ask(library.name, path, self._env))
+                if answer.get("status") in good:
+                    return replace(library, spare=path, defect=library.defect or Defect("does not start")), answer
         return library, {}
 
-    def result(self, tensorflow: Install | None) -> tuple[Driver, tuple[Library, ...]]:
-        cuda, nvml = map(_merged, self._trials)
-        # From 2.21, TensorFlow drops every GPU, silently, if NVML does not start.
-        needs_nvml = tensorflow is not None and tensorflow.release >= (2, 21)
-        driver = replace(self._cuda, fault=cuda.get("error", ""))
-        manager = replace(self._nvml, fault=nvml.get("error", ""), needed=needs_nvml)
-        failures = cuda["failure"], nvml["failure"]
-        init, figures, devices = cuda.get("init"), nvml, cuda
-        if init in _WRONG_COPY and not failures[0]:
-            driver, spare = self._spare(driver, "cuda", "init", (0, 100))
+    def _unhidden(self) -> dict[str, Any]:
+        env = {name: value for name, value in self._env.items() if name != _VISIBLE}
+        return _merged(self._ask("driver", self._cuda.path, env))
+
+    def result(self, needs_nvml: bool) -> tuple[Driver, tuple[Library, ...]]:
+        cuda, nvml = _merged(self._cuda_query), _merged(self._nvml_query)
+        cuda_library = replace(self._cuda, defect=defect_in(cuda))
+        nvml_library = replace(self._nvml, defect=defect_in(nvml), needed=needs_nvml)
+        init, devices, figures, hidden = cuda.get("status"), cuda, nvml, False
+        if init in _WRONG_COPY and not cuda["failure"]:
+            cuda_library, spare = self._with_spare(cuda_library, (CudaStatus.SUCCESS, CudaStatus.NO_DEVICE))
             devices = spare or cuda
-        if nvml.get("nvml") in (None, 18) and not failures[1]:
-            manager, spare = self._spare(manager, "nvml", "nvml", (0,))
+        if nvml.get("status") in (None, NvmlStatus.VERSION_MISMATCH) and not nvml["failure"]:
+            nvml_library, spare = self._with_spare(nvml_library, (NvmlStatus.SUCCESS,))
             figures = spare or nvml
-        hidden = False
-        if init in (100, 101) and _VISIBLE in self._env:
-            unhidden = {name: value for name, value in self._env.items() if name != _VISIBLE}
-            devices = _merged(self._try(unhidden, cuda=driver.path))
-            hidden = devices.get("init") == 0
-        module = re.search(r"\s(\d{3}\.[\d.]+)\s", files.read("/proc/driver/nvidia/version"))
-        version = devices.get("cuda", 0)
-        state = Driver(
-            figures.get("driver") or (module[1] if module else ""),
-            f"{version // 1000}.{version % 1000 // 10}" if version else "",
-            init,
-            nvml.get("nvml"),
-            hidden,
-            failures[0] or (failures[1] if needs_nvml else ""),
-            module[1] if module else "",
-            gpus(figures.get("gpus") or devices.get("visible", [])),
-            gpus([] if hidden else devices.get("visible", [])),
+        if init in (CudaStatus.NO_DEVICE, CudaStatus.INVALID_DEVICE) and _VISIBLE in self._env:
+            devices = self._unhidden()
+            hidden = devices.get("status") == CudaStatus.SUCCESS
+        module_version, newest = _module_version(), devices.get("cuda", 0)
+        driver = Driver(
+            version=figures.get("driver") or module_version,
+            cuda=f"{newest // 1000}.{newest % 1000 // 10}" if newest else "",
+            init=init,
+            nvml=nvml.get("status"),
+            hidden=hidden,
+            failure=cuda["failure"] or (nvml["failure"] if needs_nvml else None),
+            module_version=module_version,
+            gpus=gpus(figures.get("gpus") or devices.get("visible", [])),
+            visible=() if hidden else gpus(devices.get("visible", [])),
         )
-        return state, (driver, manager)
+        return driver, (cuda_library, nvml_library)
+
+
+def _module_version() -> str:
+    found = re.search(r"\s(\d{3}\.[\d.]+)\s", files.read("/proc/driver/nvidia/version"))
+    return found[1] if found else ""

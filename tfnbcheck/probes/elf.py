@@ -36,7 +36,7 @@ def _read(path: str, _modified: int) -> Elf | None:
                 return None
             machine = (data[4], struct.unpack_from("<H", data, 18)[0])
             with suppress(ValueError, OverflowError, struct.error, StopIteration):
-                if data[4:6] == b"\x02\x01":  # TensorFlow exists only for 64-bit little-endian machines
+                if data[4:6] == b"\x02\x01":  # CUDA exists only for 64-bit little-endian machines
                     return _parse(data, machine, os.path.dirname(path))
             return Elf(machine)
     except (OSError, ValueError, struct.error):

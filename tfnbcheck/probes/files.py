@@ -14,12 +14,24 @@ def read(*parts: str, limit: int = -1) -> str:
         return ""
 
 
-def children(folder: str, prefix: str = "") -> list[str]:
-    """The paths in a folder whose names start with `prefix`, sorted."""
+def names(folder: str) -> list[str]:
     try:
-        return [os.path.join(folder, name) for name in sorted(os.listdir(folder)) if name.startswith(prefix)]
+        return os.listdir(folder)
     except OSError:
         return []
+
+
+def children(folder: str, prefix: str = "") -> list[str]:
+    """The paths in a folder whose names start with `prefix`, sorted."""
+    return [os.path.join(folder, name) for name in sorted(names(folder)) if name.startswith(prefix)]
+
+
+def size(path: str) -> int:
+    """-1 if there is no such file."""
+    try:
+        return os.stat(path).st_size
+    except OSError:
+        return -1
 
 
 def modified(path: str) -> int:
@@ -29,6 +41,16 @@ def modified(path: str) -> int:
         return 0
 
 
+def import_folders() -> list[str]:
+    """`sys.path` as an import reads it: what is not a string, such as a `Path`, is passed over."""
+    return [entry or "." for entry in list(sys.path) if isinstance(entry, str)]
+
+
+def is_site(folder: str) -> bool:
+    """Whether installers put packages there."""
+    return folder.rstrip("/\\").endswith(("site-packages", "dist-packages"))
+
+
 def wheels() -> list[str]:
     """The folders of NVIDIA's wheels, in either layout: `nvidia/cublas` or `nvidia/cu13`."""
-    return [wheel for entry in sys.path for wheel in children(os.path.join(entry or ".", "nvidia"))]
+    return [wheel for folder in import_folders() for wheel in children(os.path.join(folder, "nvidia"))]

@@ -1,4 +1,4 @@
-"""Other Python environments that have TensorFlow: the terminal's, Jupyter's own, and those of other kernels."""
+"""Other Python environments that have the framework: the terminal's, Jupyter's own, and those of other kernels."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ import os
 import re
 import sys
 from contextlib import suppress
-from typing import Iterator
+from typing import Iterator, Sequence
 
-from ..model import DISTRIBUTIONS, Interpreter, Process
+from ..model.facts import Interpreter, Process
 from . import files, packages
 
 _PYTHON = "python.exe" if sys.platform == "win32" else "python"
@@ -35,7 +35,8 @@ def _executables(process: Process) -> Iterator[str]:
             yield from [found[1].replace("\\\\", "\\")] if found else ()
 
 
-def read(process: Process) -> tuple[Interpreter, ...]:
+def read(process: Process, distributions: Sequence[str]) -> tuple[Interpreter, ...]:
+    wanted = re.compile("|".join([*distributions, "nvidia-cudnn"]))
     found, seen = [], {os.path.realpath(process.prefix)}
     for executable in filter(os.path.isfile, _executables(process)):
         folder = os.path.dirname(os.path.abspath(executable))
@@ -44,8 +45,8 @@ def read(process: Process) -> tuple[Interpreter, ...]:
             continue
         seen.add(os.path.realpath(prefix))
         libraries = [*files.children(os.path.join(prefix, "lib"), "python"), os.path.join(prefix, "Lib")]
-        installed = packages.read(os.path.join(library, "site-packages") for library in libraries)
-        names = [name for name in DISTRIBUTIONS if name in installed]
+        installed = packages.read(wanted, [os.path.join(library, "site-packages") for library in libraries])
+        names = [name for name in distributions if name in installed]
         if names:
             cuda = any(name.startswith("nvidia-cudnn") for name in installed)
             cuda = cuda or bool(files.children(os.path.join(prefix, "lib"), "libcudnn.so"))

@@ -9,10 +9,9 @@ import struct
 import sys
 from typing import Iterator, Mapping
 
-from ..model import Install, Process
+from ..model.facts import Process
 from . import elf, files
 
-_OURS = re.compile(r"libcu|libnv|libtensorflow_framework|_pywrap_tfe\.")
 _DEFAULT = ("/lib/{}-linux-gnu", "/usr/lib/{}-linux-gnu", "/lib64", "/usr/lib64", "/lib", "/usr/lib")
 _DRIVER_FOLDERS = (
     "/usr/lib/wsl/lib",
@@ -27,6 +26,7 @@ _DRIVER_FOLDERS = (
 class Linux:
     driver = "libcuda.so.1"
     nvml = "libnvidia-ml.so.1"
+    cuda_names = "libcu|libnv"
 
     def file(self, name: str, suffix: str) -> str:
         return f"lib{name}.so.{suffix}"
@@ -34,25 +34,21 @@ class Linux:
     def version(self, suffix: str) -> str:
         return suffix
 
-    def loaded(self) -> Mapping[str, str]:
-        paths = [path for path in _link_map() if _OURS.match(os.path.basename(path))]
+    def loaded(self, only: re.Pattern[str]) -> Mapping[str, str]:
+        paths = [path for path in _link_map() if only.match(os.path.basename(path))]
         names = [(library.soname if (library := elf.read(path)) else "") or os.path.basename(path) for path in paths]
         found: dict[str, str] = {}
         for name, path in zip(names, paths):
             found.setdefault(name, os.path.normpath(path))  # the first copy of a soname wins for good
         return found
 
-    def asker(self, tensorflow: Install) -> str | None:
-        # conda links the file in from its own lib folder; $ORIGIN is then the folder of the name that was opened.
-        return next(iter(files.children(tensorflow.path, "libtensorflow_framework.so.")), None)
-
     def needs(self, path: str) -> tuple[str, ...]:
         library = elf.read(path)
         return library.needed if library else ()
 
-    def find(self, file: str, process: Process, asker: str | None) -> str | None:
+    def find(self, file: str, process: Process, opener: str | None) -> str | None:
         python = elf.read(os.path.realpath(process.executable))
-        for path in _search(file, process, elf.read(asker) if asker else None, python):
+        for path in _search(file, process, elf.read(opener) if opener else None, python):
             if os.path.isfile(path):
                 library = elf.read(path)
                 # A library for another processor is passed over; any other file is taken, and fails to load.
@@ -82,13 +78,13 @@ def _roots(process: Process) -> list[str]:
     return list(dict.fromkeys(filter(None, [process.prefix, sys.base_prefix, *named, *system])))
 
 
-def _search(file: str, process: Process, asker: elf.Elf | None, python: elf.Elf | None) -> Iterator[str]:
+def _search(file: str, process: Process, opener: elf.Elf | None, python: elf.Elf | None) -> Iterator[str]:
     folders: list[str] = []
-    if not (asker and asker.runpath):  # a RUNPATH turns off every RPATH
-        folders += [*(asker.rpath if asker else ()), *(python.rpath if python else ())]
+    if not (opener and opener.runpath):  # a RUNPATH turns off every RPATH
+        folders += [*(opener.rpath if opener else ()), *(python.rpath if python else ())]
     if variable := process.starting_env.get("LD_LIBRARY_PATH"):
         folders += [folder or "." for folder in re.split("[:;]", variable)]
-    folders += asker.runpath if asker else ()
+    folders += opener.runpath if opener else ()
     yield from (os.path.join(folder, file) for folder in folders)
     yield from _cached(file)
     yield from (os.path.join(folder.format(os.uname().machine), file) for folder in _DEFAULT)

@@ -2,30 +2,29 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from typing import Mapping, Protocol
 
-from ..model import Install, Process
+from ..model.facts import Process
 
 
 class Loader(Protocol):
     driver: str
     nvml: str
+    cuda_names: str  # a pattern for the start of the names of the driver's and CUDA's files
 
     def file(self, name: str, suffix: str) -> str:
-        """The file that TensorFlow asks for, from a suffix in its `cuda_config.h`."""
+        """The file name of a library, from the suffix that a build's `cuda_config.h` gives it."""
 
     def version(self, suffix: str) -> str:
         """Such a suffix as a version number."""
 
-    def loaded(self) -> Mapping[str, str]:
-        """The path of each CUDA, driver or TensorFlow library in this process, by file name, in load order."""
+    def loaded(self, only: re.Pattern[str]) -> Mapping[str, str]:
+        """The path of each library in this process whose name `only` matches, by its soname, in load order."""
 
-    def find(self, file: str, process: Process, asker: str | None) -> str | None:
-        """The copy that the library at `asker` would get."""
-
-    def asker(self, tensorflow: Install) -> str | None:
-        """The one of TensorFlow's files that loads the CUDA libraries."""
+    def find(self, file: str, process: Process, opener: str | None) -> str | None:
+        """The copy that the library at `opener` would get."""
 
     def needs(self, path: str) -> tuple[str, ...]:
         """The files that a library links to."""

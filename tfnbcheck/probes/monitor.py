@@ -2,73 +2,75 @@
 
 from __future__ import annotations
 
+import math
 import os
-import threading
+import re
 import time
 from contextlib import suppress
 from dataclasses import replace
-from typing import Callable
 
-from ..model import Facts, Gpu
+from ..model.facts import Facts, Gpu
+from . import queries
+from .child import Child, environment, parse_step
 from .driver import gpus
-from .trial import child_command, environment, parse_step, spawn
 
 INTERVAL = 1.0
 HISTORY = 60  # samples
 
 
 class Monitor:
-    """One child asks NVML, so a stuck driver stops only the figures. `notify` is called from another thread."""
+    """One child asks NVML, so a stuck driver stops only the figures. Used by one thread, which it never holds up."""
 
-    def __init__(self, facts: Facts, notify: Callable[[], None]) -> None:
+    def __init__(self, facts: Facts) -> None:
         nvml = facts.library("nvml")
-        request = child_command(nvml=nvml and (nvml.spare or nvml.path), interval=INTERVAL)
+        request = queries.command(nvml=nvml and (nvml.spare or nvml.path), interval=INTERVAL)
         self.history: tuple[tuple[Gpu, ...], ...] = ()
         self.heard_at = time.monotonic()
-        self._foreign = facts.system.container or facts.system.wsl
-        self._child = spawn(request, environment(facts.process))
-        self._thread = threading.Thread(target=self._follow, args=(notify,), name="tfnbcheck-monitor", daemon=True)
-        self._thread.start()
+        self._has_foreign_ids = facts.system.container or facts.system.wsl
+        self._names: dict[int, str] = {}
+        self._child = Child(request, environment(facts.process), limit=math.inf)
 
-    def _follow(self, notify: Callable[[], None]) -> None:
-        names: dict[int, str] = {}
-        with self._child as child:
-            for line in child.stdout or ():
-                step = parse_step(line.decode("utf-8", "replace"))
-                if step and "gpus" in step:
-                    sample = gpus(step["gpus"])
-                    pids = {holder.pid for gpu in sample for holder in gpu.holders if not holder.own}
-                    names = {pid: names[pid] if pid in names else _describe(pid, self._foreign) for pid in pids}
-                    self.history = (*self.history[1 - HISTORY :], tuple(_named(gpu, names) for gpu in sample))
-                    self.heard_at = time.monotonic()
-                    notify()
+    def update(self) -> None:
+        """Take in the samples that have come since the last call."""
+        for step in map(parse_step, self._child.new_lines()):
+            if step and "gpus" in step:
+                self.history = (*self.history[1 - HISTORY :], self._named(gpus(step["gpus"])))
+                self.heard_at = time.monotonic()
+
+    def _named(self, sample: tuple[Gpu, ...]) -> tuple[Gpu, ...]:
+        pids = {holder.pid for gpu in sample for holder in gpu.holders if not holder.own}
+        names = self._names = {
+            pid: self._names[pid] if pid in self._names else _describe(pid, self._has_foreign_ids) for pid in pids
+        }
+        return tuple(
+            replace(gpu, holders=tuple(replace(holder, name=names.get(holder.pid, "")) for holder in gpu.holders))
+            for gpu in sample
+        )
 
     def stop(self, patience: float = 0.0) -> bool:
-        """Whether the child has gone. One that is stuck inside the driver cannot be killed."""
-        self._child.kill()
-        self._thread.join(patience)
-        return not self._thread.is_alive()
+        """Whether the child has gone."""
+        return self._child.kill(patience)
 
 
-def _named(gpu: Gpu, names: dict[int, str]) -> Gpu:
-    return replace(gpu, holders=tuple(replace(holder, name=names.get(holder.pid, "")) for holder in gpu.holders))
-
-
-def _describe(pid: int, foreign: bool) -> str:
+def _describe(pid: int, has_foreign_ids: bool) -> str:
     """A notebook's file name, or a program's. In a container or WSL, NVML's ids are the host's, not ours."""
     import psutil
 
-    with suppress(psutil.Error, ValueError):
+    with suppress(psutil.Error, ValueError, FileNotFoundError, ProcessLookupError):
         process = psutil.Process(pid)
         try:
-            if psutil.LINUX and not any(
-                "libcuda" in part.path or "libnvidia" in part.path for part in process.memory_maps()
-            ):
+            if psutil.LINUX and not _has_driver(pid):
                 return ""  # the id belongs to another process in this namespace
             if notebook := process.environ().get("JPY_SESSION_NAME"):
                 return os.path.basename(notebook)
-        except psutil.AccessDenied:
-            if foreign:
+        except (psutil.AccessDenied, PermissionError):
+            if has_foreign_ids:
                 return ""
         return str(process.name())
     return ""
+
+
+def _has_driver(pid: int) -> bool:
+    """psutil's `memory_maps` also measures each mapping, which takes seconds for a large process."""
+    with open(f"/proc/{pid}/maps", "rb") as maps:
+        return bool(re.search(rb"libcuda|libnvidia", maps.read()))

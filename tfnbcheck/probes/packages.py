@@ -1,29 +1,32 @@
-"""The installed distributions that bear on TensorFlow. importlib.metadata would take ten times as long."""
+"""The installed distributions. importlib.metadata would take ten times as long."""
 
 from __future__ import annotations
 
 import os
 import re
-import sys
 from typing import Iterable
 
-from ..model import Package
+from ..model.facts import Package
 from . import files
 
+EVERY = re.compile("")
 _FOLDER = re.compile(r"(?P<name>[\w.]+?)-(?P<version>\d[^-]*)(?:-py[\d.]+)?\.(?:dist|egg)-info$")
-_RELEVANT = re.compile(r"tensorflow|tf-|keras$|numpy$|protobuf$|ml-dtypes$|nvidia-|torch$|jax$|ipykernel$|ipywidgets$")
 
 
-def read(folders: Iterable[str] | None = None, only: re.Pattern[str] = _RELEVANT) -> dict[str, Package]:
+def normal_name(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name.lower())
+
+
+def read(only: re.Pattern[str], folders: Iterable[str] | None = None) -> dict[str, Package]:
+    """Those whose names `only` matches. Of two with one name, the first on the path counts."""
     found: dict[str, Package] = {}
-    for folder in sys.path if folders is None else folders:
-        for path in files.children(folder or "."):
+    for folder in files.import_folders() if folders is None else folders:
+        for path in files.children(os.path.abspath(folder)):
             parts = _FOLDER.match(os.path.basename(path))
-            name = re.sub(r"[_.]+", "-", parts["name"].lower()) if parts else ""
+            name = normal_name(parts["name"]) if parts else ""
             if parts and name not in found and only.match(name):
                 headers = files.read(path, "METADATA").partition("\n\n")[0]
                 requires = tuple(re.findall(r"(?m)^Requires-Dist: (.*)", headers))
-                found[name] = Package(
-                    name, parts["version"], requires, files.read(path, "INSTALLER").strip(), os.path.abspath(folder)
-                )
+                installer = files.read(path, "INSTALLER").strip()
+                found[name] = Package(name, parts["version"], requires, installer, os.path.dirname(path), path)
     return found

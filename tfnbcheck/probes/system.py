@@ -7,12 +7,14 @@ import platform
 import re
 import sys
 
-from ..model import System
+from ..model.facts import System
 from . import files
 
 
 def read() -> System:
-    machine = {"amd64": "x86_64"}.get(platform.machine().lower(), platform.machine().lower())
+    # On Python 3.8, `platform` runs `uname` through `subprocess`, which a fork in another thread can hang.
+    machine = (platform.machine() if sys.platform == "win32" else os.uname().machine).lower()
+    machine = {"amd64": "x86_64"}.get(machine, machine)
     if sys.platform == "darwin":
         return System("macos", f"macOS {platform.mac_ver()[0]}", machine=machine)
     if sys.platform == "win32":
@@ -22,7 +24,7 @@ def read() -> System:
         return System("windows", f"Windows {platform.version()}", machine=machine, avx=avx, cards=int(has_card()))
     release = dict(re.findall(r'(?m)^(\w+)="?([^"\n]*)', files.read("/etc/os-release")))
     flags = re.search(r"(?m)^flags\s*:(.*)", files.read("/proc/cpuinfo", limit=8192))
-    wsl = "microsoft" in platform.release().lower()
+    wsl = "microsoft" in os.uname().release.lower()
     markers = ("/.dockerenv", "/run/.containerenv", "/.singularity.d")
     return System(
         "linux",

@@ -8,11 +8,10 @@ import re
 import sys
 from typing import Any, Mapping
 
-from ..model import Install, Process
+from ..model.facts import Process
 from . import files
 
-_OURS = re.compile(r"cu\w+64_|cupti|nvcuda\.|nvml\.|zlibwapi\.|_pywrap_tfe\.")
-# CUDA 11 ships CUPTI under a name of its own, which TensorFlow does not know.
+# CUDA 11 ships CUPTI under a name of its own, which is not the one that is asked for.
 _SHIPPED_AS = {"cupti64_110.dll": "cupti64_2020.1.", "cupti64_112.dll": "cupti64_2020.3."}
 
 
@@ -23,6 +22,7 @@ def _system(name: str) -> Any:
 class Windows:
     driver = "nvcuda.dll"
     nvml = "nvml.dll"
+    cuda_names = r"cu\w+64_|cupti|nvcuda\.|nvml\.|zlibwapi\."
 
     def file(self, name: str, suffix: str) -> str:
         return f"{name}{suffix}.dll"
@@ -31,7 +31,7 @@ class Windows:
         digits = suffix.rpartition("_")[2]  # 64_112 is 11.2
         return f"{digits[:-1]}.{digits[-1]}" if len(digits) > 1 else digits
 
-    def loaded(self) -> Mapping[str, str]:
+    def loaded(self, only: re.Pattern[str]) -> Mapping[str, str]:
         kernel = _system("kernel32")
         modules, size, path = (ctypes.c_void_p * 4096)(), ctypes.c_ulong(), ctypes.create_unicode_buffer(32768)
         kernel.K32EnumProcessModules(ctypes.c_void_p(-1), modules, ctypes.sizeof(modules), ctypes.byref(size))
@@ -39,17 +39,14 @@ class Windows:
         for module in modules[: size.value // ctypes.sizeof(ctypes.c_void_p)]:
             kernel.GetModuleFileNameW(ctypes.c_void_p(module), path, len(path))
             name = os.path.basename(path.value).lower().replace("cublaslt", "cublasLt")
-            if _OURS.match(name):
+            if only.match(name):
                 found.setdefault(name, path.value)
         return found
-
-    def asker(self, tensorflow: Install) -> str | None:
-        return None
 
     def needs(self, path: str) -> tuple[str, ...]:
         return ()
 
-    def find(self, file: str, process: Process, asker: str | None) -> str | None:
+    def find(self, file: str, process: Process, opener: str | None) -> str | None:
         """The standard search order. Unlike Linux's, it reads the variable anew each time."""
         windows = process.env.get("SYSTEMROOT", r"C:\Windows")
         folders = [sys.base_prefix, os.path.join(windows, "System32"), windows, "."]
@@ -69,7 +66,7 @@ class Windows:
         folders += [folder for root in cudnn for folder in files.children(os.path.join(root, "bin"), "1")]
         folders += filter(None, process.env.get("PATH", "").split(";"))
         if file == "zlibwapi.dll":
-            folders += [os.path.join(entry, "torch", "lib") for entry in sys.path]
+            folders += [os.path.join(folder, "torch", "lib") for folder in files.import_folders()]
         paths = [os.path.join(folder, file) for folder in folders]
         paths += [
             path for folder in folders if file in _SHIPPED_AS for path in files.children(folder, _SHIPPED_AS[file])

@@ -6,30 +6,23 @@ import os
 import re
 import sys
 from functools import lru_cache
+from typing import Literal, NamedTuple
 
-from ..model import XLA_FOLDER_FLAG, Install, Process, Toolkit, Xla, numbers
+from ..model.facts import Install, Process, Toolkit, Xla
+from ..model.versions import numbers
 from . import files
+from .child import Child
+from .cuda import XLA_FOLDER_FLAG
 from .loader import LOADER
-from .trial import Trial
 
 
-def _roots(tensorflow: Install, process: Process) -> list[str]:
-    """XLA's CandidateCudaRoots, by release. Each order was read from a trace of that release's system calls."""
-    release, built_with = tensorflow.release, ".".join(tensorflow.cuda.split(".")[:2])
-    if sys.platform == "win32":
-        fixed = f"C:/Program Files/NVIDIA GPU Computing Toolkit/CUDA/v{built_with}"
-    else:
-        fixed = f"/usr/local/cuda-{built_with}"
-    roots = [
-        (release >= (2, 21), process.env.get("CUDA_HOME", "")),
-        (release <= (2, 17), fixed),
-        (release >= (2, 5), "/usr/local/cuda"),
-        (release >= (2, 19), "/opt/cuda"),
-        (release >= (2, 13), os.path.join(os.path.dirname(tensorflow.path), "nvidia", "cuda_nvcc")),
-        (release >= (2, 18), os.path.join(tensorflow.path, "cuda")),
-        (release >= (2, 19), os.path.normpath(os.path.join(tensorflow.path, *[".."] * 4))),  # as a rule, the prefix
-    ]
-    return [root for applies, root in roots if applies and root]
+class Search(NamedTuple):
+    """How one build of XLA looks for its tools."""
+
+    roots: list[str]  # after the folder that XLA_FLAGS names
+    path_comes: Literal["first", "after the flag", "last"]  # PATH, among the roots' `bin` folders
+    tries_working_folder: bool  # `./bin`, after the roots
+    passes_over_bad_ptxas: bool  # one older than 11.8, and 12.3.103, which has a bug
 
 
 def _libdevice(root: str) -> str | None:
@@ -41,37 +34,55 @@ def _libdevice(root: str) -> str | None:
 def _version(ptxas: str, _modified: int) -> str | None:
     """None if it does not run. XLA then goes on to the next."""
     try:
-        trial = Trial([ptxas, "--version"], os.environ.copy(), limit=5)
+        child = Child([ptxas, "--version"], os.environ.copy(), limit=5)
     except OSError:
         return None
-    version = re.search(r"\bV(\d+\.[\d.]+)", trial.output())
-    return None if "crashed" in trial.failure else version[1] if version else ""
+    version = re.search(r"\bV(\d+\.[\d.]+)", "\n".join(child.lines()))
+    if child.failure and child.failure.limit is None:
+        return None
+    return version[1] if version else ""
 
 
-def _toolkit(root: str, folder: str, release: tuple[int, ...]) -> Toolkit:
-    """With the ptxas in `folder`, if XLA would take it. From 2.17 it passes over old ones, and one with a bug."""
+def _toolkit(root: str, folder: str, search: Search) -> Toolkit:
+    """With the ptxas in `folder`, if XLA would take it."""
     ptxas = os.path.join(folder, "ptxas.exe" if sys.platform == "win32" else "ptxas")
     version = _version(ptxas, files.modified(ptxas)) if os.path.isfile(ptxas) else None
-    if version is None or (release >= (2, 17) and (() < numbers(version) < (11, 8) or version == "12.3.103")):
+    if version is None or (search.passes_over_bad_ptxas and (() < numbers(version) < (11, 8) or version == "12.3.103")):
         return Toolkit(os.path.abspath(root), _libdevice(root))
     return Toolkit(os.path.abspath(root), _libdevice(root), os.path.abspath(ptxas), version)
 
 
-def read(tensorflow: Install, process: Process) -> Xla:
-    release = tensorflow.release
+def _first_ptxas(folders: list[str], search: Search) -> Toolkit | None:
+    toolkits = (_toolkit(os.path.dirname(folder), folder, search) for folder in folders)
+    return next((toolkit for toolkit in toolkits if toolkit.ptxas), None)
+
+
+def _taken_libdevice(roots: list[str]) -> str | None:
+    """XLA settles on the first root that has the folder, and falls back on the working directory."""
+    for root in (*roots, "."):
+        if os.path.isdir(os.path.join(root, "nvvm", "libdevice")):
+            return _libdevice(root)
+    return "libdevice.10.bc" if os.path.isfile("libdevice.10.bc") else None
+
+
+def _spares(install: Install, process: Process, search: Search) -> tuple[Toolkit, ...]:
+    roots: dict[str, str] = {}
+    for root in LOADER.toolkits(process):
+        roots.setdefault(os.path.realpath(root), root)
+    spares = [_toolkit(root, os.path.join(root, "bin"), search) for root in roots.values()]
+    # A toolkit of the major version that the framework was built with is the safest.
+    spares.sort(key=lambda spare: numbers(spare.version)[:1] not in ((), numbers(install.cuda)[:1]))
+    return tuple(spare for spare in spares if spare.libdevice or spare.ptxas)
+
+
+def read(install: Install, process: Process, search: Search) -> Xla:
     flagged = ["".join(parts) for parts in XLA_FOLDER_FLAG.findall(process.env.get("XLA_FLAGS", ""))][-1:]
-    roots = [*flagged, *_roots(tensorflow, process)]
-    bins = [os.path.join(root, "bin") for root in (*roots, *["."] * (release < (2, 16)))]
-    # PATH comes last up to 2.4, first up to 2.15, and then after the flag's folder.
-    place = len(bins) if release < (2, 5) else 0 if release < (2, 16) else len(flagged)
-    folders = [*bins[:place], *filter(None, process.env.get("PATH", "").split(os.pathsep)), *bins[place:]]
-    found = enumerate(_toolkit(os.path.dirname(folder), folder, release) for folder in folders)
-    rank, ptxas = next((pair for pair in found if pair[1].ptxas), (place, None))
-    # XLA settles on the first root that has the folder, and falls back on the working directory.
-    root = next((root for root in (*roots, ".") if os.path.isdir(os.path.join(root, "nvvm", "libdevice"))), None)
-    libdevice = _libdevice(root) if root else "libdevice.10.bc" if os.path.isfile("libdevice.10.bc") else None
-    others = {os.path.realpath(other): other for other in reversed(LOADER.toolkits(process))}
-    spares = [_toolkit(other, os.path.join(other, "bin"), release) for other in reversed(list(others.values()))]
-    # A toolkit of the major version that TensorFlow was built with is the safest.
-    spares.sort(key=lambda spare: numbers(spare.version)[:1] not in ((), numbers(tensorflow.cuda)[:1]))
-    return Xla(libdevice, ptxas, tuple(spare for spare in spares if spare.libdevice or spare.ptxas), rank >= place)
+    roots = [*flagged, *search.roots]
+    bins = [os.path.join(root, "bin") for root in roots]
+    if search.tries_working_folder:
+        bins.append(os.path.join(".", "bin"))
+    place = {"first": 0, "after the flag": len(flagged), "last": len(bins)}[search.path_comes]
+    path = [folder for folder in process.env.get("PATH", "").split(os.pathsep) if folder]
+    ahead_of_path = _first_ptxas(bins[:place], search)
+    ptxas = ahead_of_path or _first_ptxas([*path, *bins[place:]], search)
+    return Xla(_taken_libdevice(roots), ptxas, _spares(install, process, search), path_leads=ahead_of_path is None)

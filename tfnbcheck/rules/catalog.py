@@ -1,27 +1,39 @@
 """Every rule, in order."""
 
+from __future__ import annotations
+
 from . import (
     architecture,
     crash,
     cupti,
+    damage,
     driver,
+    keras,
     libraries,
     macos,
     memory,
+    overlap,
     packages,
+    plugins,
     rocm,
     runtime,
     startup,
     visibility,
     xla,
 )
+from .base import Rule
 from .failures import FAILURES
 from .harmless import HARMLESS
+from .slips import SLIPS
 
 # Earlier causes can lead to later ones, so of two equally severe findings the earlier is the root.
 _TOPICS = (
+    damage,
     startup,
     packages,
+    keras,
+    overlap,
+    plugins,
     macos,
     rocm,
     visibility,
@@ -34,7 +46,7 @@ _TOPICS = (
     cupti,
     crash,
 )
-RULES = tuple(rule for topic in _TOPICS for rule in topic.RULES)
+RULES: tuple[Rule, ...] = tuple(rule for topic in _TOPICS for rule in topic.RULES)
 BY_ID = {rule.id: rule for rule in RULES}
 
-__all__ = ["BY_ID", "FAILURES", "HARMLESS", "RULES"]
+__all__ = ["BY_ID", "FAILURES", "HARMLESS", "RULES", "SLIPS"]

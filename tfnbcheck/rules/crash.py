@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from ..model import Facts
-from .base import Note, Rule, Sighting
+from ..model.facts import Facts
+from .base import Evidence, Note, Rule, native_only
 
 
-def _how(seen: Sighting, facts: Facts | None) -> Note | None:
+def _how(seen: Evidence, facts: Facts | None) -> Note | None:
     if facts is None:
         return None
     if not facts.process.ended:
@@ -26,6 +26,7 @@ RULES = (
         "running out of RAM; on Windows, code 3221226505 is most often a cuDNN file or `zlibwapi.dll` that is missing.",
         'Watch RAM while you repeat the run, or look for "Killed process" in `dmesg`. With tfnbcheck loaded, the next '
         "kernel shows the last native lines; `%tfcheck report` gathers what a bug report needs.",
+        reads=native_only,
         symptoms="""
             ^{Killed|Aborted|Abort trap|Segmentation fault|Bus error|Floating point exception}
             {Fatal Python error|Windows fatal exception}: {Aborted|Segmentation fault|Bus error|access violation|code}

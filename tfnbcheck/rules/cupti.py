@@ -5,8 +5,12 @@ from __future__ import annotations
 import re
 from typing import Iterator
 
-from ..model import Facts, Fix, Stage
-from .base import Note, Rule, Sighting, cuda_wheels, install, load, wants_cuda
+from ..model.facts import Deadline, Facts
+from ..model.fixes import Fix
+from ..model.messages import Lifetime
+from ..probes import cuda
+from .base import Evidence, Note, Rule
+from .shared import cuda_wheels, install, load, wants_cuda
 
 _OPTIONAL = (
     "Only the profiler uses CUPTI. If you never meant to profile, `TensorBoard(profile_batch=0)` is enough: older "
@@ -24,18 +28,20 @@ def _absent(facts: Facts) -> Note | None:
 
 
 def _reach(facts: Facts) -> Iterator[Fix]:
-    cupti, process = facts.library("cupti"), facts.process
+    cupti = facts.library("cupti")
     if cupti is None or cupti.ok:
         return
-    # A failed start of the profiler lasts, and shows only in the log. Starting it also initialises the driver.
-    in_time = not cupti.loaded and (process.watched or process.stage < Stage.LISTED)
+    is_settled = cupti.loaded or facts.has_passed(Deadline.PROFILE)
+    wheels = cuda_wheels(facts, cuda.LIBRARIES["cupti"].wheel)
     if cupti.spare:
-        yield load(facts, f"Load {cupti.file} from the right place", "now" if in_time else "restart", [cupti])
-    elif (wheels := cuda_wheels(facts, "cupti")) and cupti.file not in ("libcupti.so.11.0", "libcupti.so.11.2"):
-        yield install(facts, "Install NVIDIA's CUPTI wheel", wheels, Stage.RUNNING if in_time else Stage.FRESH)
+        deadline = Deadline.PASSED if is_settled else Deadline.PROFILE
+        yield Fix("load-cupti", f"Load {cupti.file} from the right place", load(facts, [cupti]), deadline)
+    elif wheels and cupti.file not in ("libcupti.so.11.0", "libcupti.so.11.2"):
+        deadline = Deadline.PASSED if is_settled else Deadline.DEVICES
+        yield install("install-cupti", "Install NVIDIA's CUPTI wheel", wheels, deadline)
 
 
-def _name_file(seen: Sighting, _: Facts | None) -> Note | None:
+def _name_file(seen: Evidence, _: Facts | None) -> Note | None:
     file = re.search(r"libcupti\.so[.\d]{0,12}\d|cupti64_\w{1,12}\.dll", seen.text)
     effect = "Old releases end the process over it." if seen.severity == "broken" else "Training is not affected."
     name = f"`{file[0]}`" if file else "CUPTI (`libcupti.so`, or `cupti64_*.dll` on Windows)"
@@ -50,7 +56,8 @@ RULES = (
         "On Linux, an administrator puts `options nvidia NVreg_RestrictProfilingToAdminUsers=0` in a file under "
         "`/etc/modprobe.d`, rebuilds the initramfs and reboots. On Windows and for WSL: NVIDIA Control Panel > "
         "Developer > Manage GPU Performance Counters. In Docker, add `--cap-add=SYS_ADMIN`.",
-        link="",
+        link="none",
+        lifetime=Lifetime.PROCESS,
         degraded="""
             {CUPTI_ERROR_INSUFFICIENT_PRIVILEGES|ERR_NVGPUCTRPERM}
             Insufficient privilege to run libcupti
@@ -66,7 +73,8 @@ RULES = (
         "`LD_LIBRARY_PATH`. On Windows, put `extras\\CUPTI\\lib64` on `PATH` and copy its `cupti64_20*.dll` to the "
         "name that TensorFlow asks for (`cupti64_110.dll` for 2.4, `cupti64_112.dll` from 2.5). `%tfcheck fix` (in a "
         "script, `tfnbcheck.fix()`) does both. Otherwise pass `profile_batch=0` to `TensorBoard`.",
-        link="",
+        link="none",
+        lifetime=Lifetime.PROCESS,
         broken="Check failed ... {could not find cupti*|libcupti}",
         degraded="""
             CUPTI could not be loaded or symbol could not be found
@@ -81,7 +89,7 @@ RULES = (
         forecast=_absent,
         refine=_name_file,
         remedy=_reach,
-        burns=True,
+        needs_restart_after_failure=True,
     ),
     Rule(
         "cupti-init-failed",
@@ -90,7 +98,8 @@ RULES = (
         f"Profiles have no GPU events. {_OPTIONAL}",
         "Use the CUPTI of the CUDA release that TensorFlow was built for, close Nsight, and update the driver. For "
         "WSL, also allow GPU performance counters for all users in the NVIDIA Control Panel.",
-        link="",
+        link="none",
+        lifetime=Lifetime.PROCESS,
         degraded="""
             CUPTI_ERROR_{NOT_INITIALIZED|NOT_SUPPORTED|NOT_COMPATIBLE|UNKNOWN|INVALID|MULTIPLE_SUBSCRIBERS|VIRTUALIZED}
             {cuptiSubscribe|cuptiGetTimestamp|cuptiFinalize|cuptiEnableCallback|cuptiGetResultString}: {error|ignored}

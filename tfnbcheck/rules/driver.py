@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import re
-from typing import Iterator
+from typing import Iterator, NamedTuple
 
-from ..model import Facts, Fix, numbers
-from .base import Note, Rule, Sighting, awaits_gpu, cpu_machine, no_gpu, tensorflow, wants_cuda
+from ..model.facts import CudaStatus, Facts, Library, NvmlStatus
+from ..model.fixes import Fix
+from ..model.messages import Lifetime
+from ..model.versions import numbers
+from .base import Evidence, Note, Rule
 from .libraries import preload
+from .shared import awaits_gpu, cpu_machine, how_it_ended, no_gpu, wants_cuda, why_it_fails
 
-_STUB, _NO_DEVICE, _NOT_READY, _MISMATCHES = 34, 100, 802, (803, 804)
-_NVML_NOT_LOADED, _NVML_MISMATCH = 9, 18
 _FIRST_DRIVER = {10: 410, 11: 450, 12: 525, 13: 580}  # for each major version of CUDA
 _PACKAGES = {
     "ubuntu": "sudo ubuntu-drivers install",
@@ -20,69 +22,98 @@ _PACKAGES = {
 }
 
 
-def _cause(facts: Facts) -> tuple[str, str]:
-    """Which of this file's causes keeps the GPU from being listed, and how it shows."""
-    driver, cuda, nvml = facts.driver, facts.library("driver"), facts.library("nvml")
-    if not awaits_gpu(facts) or cuda is None:
-        return "", ""
-    stops_listing = driver.init != 0 or (nvml is not None and nvml.needed)
+class _Trouble(NamedTuple):
+    cause: str
+    detail: str
+
+
+def _library_trouble(facts: Facts, cuda: Library) -> _Trouble | None:
+    """The driver's library is absent, is not the real one, or does not get as far as an answer."""
+    driver = facts.driver
     if driver.failure:
-        return "driver-init-failed", f"The driver {driver.failure}."
+        return _Trouble("driver-init-failed", f"The driver {how_it_ended(driver.failure)}.")
     if cuda.path is None:
         where = f"is installed (`{cuda.spare}`) but out of reach" if cuda.spare else "is not installed"
-        return "driver-missing", f"The machine has an NVIDIA card, but the driver's `{cuda.file}` {where}."
-    if driver.init == _STUB:
-        return "driver-missing", f"`{cuda.path}` is the toolkit's stub, which is only for linking, not the driver."
+        return _Trouble("driver-missing", f"The machine has an NVIDIA card, but the driver's `{cuda.file}` {where}.")
+    if driver.init == CudaStatus.STUB_LIBRARY:
+        detail = f"`{cuda.path}` is the toolkit's stub, which is only for linking, not the driver."
+        return _Trouble("driver-missing", detail)
     if driver.init is None:
-        return "driver-missing", f"The driver's library does not load: {cuda.fault}"
-    if driver.init in _MISMATCHES or (driver.nvml == _NVML_MISMATCH and stops_listing):
+        return _Trouble("driver-missing", f"The driver's library does not load: {why_it_fails(cuda)}.")
+    return None
+
+
+def _module_trouble(facts: Facts, cuda: Library, nvml: Library) -> _Trouble | None:
+    """The driver's kernel module is not loaded, or is of another version."""
+    driver = facts.driver
+    stops_listing = driver.init != CudaStatus.SUCCESS or nvml.needed
+    if driver.is_mismatched or (driver.nvml == NvmlStatus.VERSION_MISMATCH and stops_listing):
         module = f" ({driver.module_version})" if driver.module_version else ""
-        return "driver-version-mismatch", f"The driver's kernel module{module} and `{cuda.path}` differ in version."
-    if driver.nvml == _NVML_NOT_LOADED and stops_listing:
-        return "driver-missing", "The driver's files are installed, but its kernel module is not loaded."
+        detail = f"The driver's kernel module{module} and `{cuda.path}` differ in version."
+        return _Trouble("driver-version-mismatch", detail)
+    if driver.nvml == NvmlStatus.DRIVER_NOT_LOADED and stops_listing:
+        return _Trouble("driver-missing", "The driver's files are installed, but its kernel module is not loaded.")
+    return None
+
+
+def _start_trouble(facts: Facts, nvml: Library) -> _Trouble | None:
+    """The driver answers, but CUDA or NVML does not start."""
+    driver = facts.driver
     if driver.hidden:
-        return "", ""
-    if driver.init == _NO_DEVICE:
-        return "no-device", "The driver runs, but gives this process no GPU (`CUDA_ERROR_NO_DEVICE`)."
+        return None
+    if driver.init == CudaStatus.NO_DEVICE:
+        return _Trouble("no-device", "The driver runs, but gives this process no GPU (`CUDA_ERROR_NO_DEVICE`).")
     if driver.init:
-        return "driver-init-failed", f"The driver is installed but does not start: `cuInit` returns {driver.init}."
-    if nvml and nvml.needed and (driver.nvml or not nvml.ok):
-        silent = f"{tensorflow(facts)} then lists no GPU and prints no error."
-        if nvml.ok:
-            return "driver-init-failed", f"NVML, a part of the driver, does not start (error {driver.nvml}). {silent}"
-        return "driver-missing", f"`{nvml.file}`, a part of the driver, does not load. {silent}"
-    return "", ""
+        detail = f"The driver is installed but does not start: `cuInit` returns {driver.init}."
+        return _Trouble("driver-init-failed", detail)
+    silent = f"{facts.release_name} then lists no GPU and prints no error."
+    if nvml.needed and not nvml.ok:
+        return _Trouble("driver-missing", f"`{nvml.file}`, a part of the driver, does not load. {silent}")
+    if nvml.needed and driver.nvml:
+        detail = f"NVML, a part of the driver, does not start (error {driver.nvml}). {silent}"
+        return _Trouble("driver-init-failed", detail)
+    return None
 
 
 def _foresee(cause: str, facts: Facts) -> Note | None:
-    found, detail = _cause(facts)
-    return Note("broken", no_gpu(facts), detail) if found == cause else None
+    """Only one of this file's causes keeps the GPU from being listed."""
+    cuda, nvml = facts.library("driver"), facts.library("nvml")
+    if not awaits_gpu(facts) or cuda is None or nvml is None:
+        return None
+    trouble = _library_trouble(facts, cuda) or _module_trouble(facts, cuda, nvml) or _start_trouble(facts, nvml)
+    return Note("broken", no_gpu(facts), trouble.detail) if trouble and trouble.cause == cause else None
 
 
 def _install_driver(facts: Facts, verb: str) -> Fix:
     system, title = facts.system, f"{verb} the NVIDIA driver"
     if system.wsl:
         steps = f"{verb} the driver in Windows, never inside WSL. Then run this in PowerShell, and open WSL again."
-        return Fix(title + " in Windows", steps=steps, commands=("wsl --update", "wsl --shutdown"))
+        return Fix("get-driver", title + " in Windows", steps=steps, commands=("wsl --update", "wsl --shutdown"))
     if system.os == "windows":
-        return Fix(title, steps="Get it from https://www.nvidia.com/drivers, install it, and restart Windows.")
+        return Fix(
+            "get-driver", title, steps="Get it from https://www.nvidia.com/drivers, install it, and restart Windows."
+        )
     if system.container:
         steps = "The driver belongs on the host, with the NVIDIA Container Toolkit. Start the container with the GPU."
-        return Fix(title + " on the host", steps=steps, commands=("docker run --gpus all ...",))
+        return Fix("get-driver", title + " on the host", steps=steps, commands=("docker run --gpus all ...",))
     command = next((_PACKAGES[name] for name in system.family.split() if name in _PACKAGES), None)
     steps = "An administrator installs it with the system's package manager, and reboots. `nvidia-smi` must then work."
-    return Fix(title, steps=steps, commands=(command, "sudo reboot") if command else ())
+    return Fix("get-driver", title, steps=steps, commands=(command, "sudo reboot") if command else ())
 
 
 def _reach_driver(facts: Facts) -> Iterator[Fix]:
-    if any(library.spare for library in facts.libraries if library.name in ("driver", "nvml")):
+    if any(library.spare for library in facts.libraries if library.is_drivers):
         yield from preload(facts)
 
 
 def _get_driver(facts: Facts) -> Iterator[Fix]:
     yield from _reach_driver(facts)
-    if facts.driver.init == _STUB:
-        yield Fix("Take the stub off the path", steps="Remove `stubs` from `LD_LIBRARY_PATH`, and restart Jupyter.")
+    if facts.driver.init == CudaStatus.STUB_LIBRARY:
+        yield Fix(
+            "remove-stub",
+            "Take the stub off the path",
+            steps="Remove `stubs` from `LD_LIBRARY_PATH`, and restart Jupyter.",
+        )
     else:
         yield _install_driver(facts, "Install")
 
@@ -91,26 +122,45 @@ def _realign(facts: Facts) -> Iterator[Fix]:
     yield from _reach_driver(facts)
     if facts.system.container:
         steps = "Remove the image's `cuda-compat` package and any driver in it, then start the container again."
-        yield Fix("Use the host's driver only", steps=steps)
+        yield Fix("host-driver-only", "Use the host's driver only", steps=steps)
     elif facts.system.wsl:
-        yield Fix("Use the Windows driver only", steps="Remove every `nvidia-driver` and `libnvidia` package from WSL.")
+        yield Fix(
+            "host-driver-only",
+            "Use the Windows driver only",
+            steps="Remove every `nvidia-driver` and `libnvidia` package from WSL.",
+        )
     else:
-        yield Fix("Reboot", steps="The driver was upgraded while the old one was running.", commands=("sudo reboot",))
+        yield Fix(
+            "reboot",
+            "Reboot",
+            steps="The driver was upgraded while the old one was running.",
+            commands=("sudo reboot",),
+        )
 
 
 def _restart_driver(facts: Facts) -> Iterator[Fix]:
     if facts.system.wsl or facts.system.os == "windows":
         yield _install_driver(facts, "Update")
-    elif facts.driver.init == _NOT_READY:
+    elif facts.driver.init == CudaStatus.SYSTEM_NOT_READY:
         steps = "Machines with NVSwitch need Fabric Manager, in the driver's own version."
-        yield Fix("Start Fabric Manager", steps=steps, commands=("sudo systemctl start nvidia-fabricmanager",))
+        yield Fix(
+            "start-fabric-manager",
+            "Start Fabric Manager",
+            steps=steps,
+            commands=("sudo systemctl start nvidia-fabricmanager",),
+        )
     else:
         where = "On the host, close" if facts.system.container else "Close"
         steps = f"{where} all that uses the GPU, this kernel too, and reload the module. If that fails, reboot."
-        yield Fix("Reload nvidia_uvm", steps=steps, commands=("sudo rmmod nvidia_uvm && sudo modprobe nvidia_uvm",))
+        yield Fix(
+            "reload-uvm",
+            "Reload nvidia_uvm",
+            steps=steps,
+            commands=("sudo rmmod nvidia_uvm && sudo modprobe nvidia_uvm",),
+        )
 
 
-def _compare_versions(seen: Sighting, facts: Facts | None) -> Note | None:
+def _compare_versions(seen: Evidence, facts: Facts | None) -> Note | None:
     library, module = (re.search(rf"{name}reportedversionis:(\d+\.\d+)", seen.flat) for name in ("libcuda", "kernel"))
     if not library or not module or numbers(library[1]) == numbers(module[1]):
         return None
@@ -118,7 +168,7 @@ def _compare_versions(seen: Sighting, facts: Facts | None) -> Note | None:
     return Note("broken", detail=detail)
 
 
-def _answers(seen: Sighting, facts: Facts | None) -> Note | None:
+def _answers(seen: Evidence, facts: Facts | None) -> Note | None:
     """After any failed cuInit, TensorFlow looks for /proc/driver/nvidia, which WSL and some containers never have."""
     if facts and facts.driver.gpus and all("/proc/driver/nvidia" in line for line in seen.text.splitlines()):
         return Note("harmless", "No /proc/driver/nvidia", "The driver answers all the same.")
@@ -126,14 +176,14 @@ def _answers(seen: Sighting, facts: Facts | None) -> Note | None:
 
 
 def _too_old(facts: Facts) -> Note | None:
-    built, offered = numbers(facts.tensorflow.cuda if facts.tensorflow else "")[:1], numbers(facts.driver.cuda)[:1]
+    built, offered = numbers(facts.install.cuda if facts.install else "")[:1], numbers(facts.driver.cuda)[:1]
     # Within one major version of CUDA, any driver runs any runtime.
     if not wants_cuda(facts) or facts.driver.init != 0 or not (0,) < offered < built:
         return None
     needs = f"driver {_FIRST_DRIVER[built[0]]} or later" if built[0] in _FIRST_DRIVER else "a newer driver"
     return Note(
         "broken",
-        f"The NVIDIA driver is too old for {tensorflow(facts)}",
+        f"The NVIDIA driver is too old for {facts.release_name}",
         f"This build uses CUDA {built[0]}, which needs {needs}. Driver {facts.driver.version} stops at CUDA "
         f"{facts.driver.cuda}, so the GPU is listed and the first operation fails. Another cuDNN will not help.",
     )
@@ -148,6 +198,7 @@ RULES = (
         "driver version.",
         link="driver",
         blocks=True,
+        lifetime=Lifetime.PROCESS,
         broken="""
             kernel version ... does not match DSO version
             {CUDA_ERROR_SYSTEM_DRIVER_MISMATCH|CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE}
@@ -173,6 +224,7 @@ RULES = (
         "all`. In Colab or Kaggle, choose a GPU runtime. Take any `stubs` folder off `LD_LIBRARY_PATH`.",
         link="driver",
         blocks=True,
+        lifetime=Lifetime.PROCESS,
         broken="""
             {Could not load dynamic library|Could not dlopen library|Couldn't open CUDA library} {libcuda.|nvcuda.dll}
             {libcuda.so.1|libcuda.so}: cannot open shared object file
@@ -205,6 +257,7 @@ RULES = (
         "start `nvidia-fabricmanager`. In WSL, update the Windows driver and run `wsl --shutdown`.",
         link="driver",
         blocks=True,
+        lifetime=Lifetime.PROCESS,
         broken="""
             cuInit: {CUDA_ERROR_UNKNOWN|CUDA_ERROR_NOT_FOUND|CUDA_ERROR_OPERATING_SYSTEM|CUDA_ERROR_OUT_OF_MEMORY}
             cuInit: UNKNOWN ERROR ({999|802|304|500})
@@ -233,6 +286,7 @@ RULES = (
         "`num_gpus=1` in Ray, `--gpus all` in Docker, a GPU runtime in Colab.",
         link="gpu",
         blocks=True,
+        lifetime=Lifetime.PROCESS,
         broken="""
             {CUDA_ERROR_NO_DEVICE|cudaErrorNoDevice|no CUDA-capable device is detected}
             cuInit: UNKNOWN ERROR (100)
@@ -250,6 +304,7 @@ RULES = (
         "Update the driver (for WSL, in Windows), or install an older TensorFlow. `nvidia-smi` shows the newest CUDA "
         "that the driver supports.",
         link="driver",
+        lifetime=Lifetime.PROCESS,
         broken="""
             CUDA driver version is insufficient for CUDA runtime version
             {cudaErrorInsufficientDriver|CUDA_ERROR_INSUFFICIENT_DRIVER|CUDA_ERROR_UNSUPPORTED_PTX_VERSION}

@@ -2,6 +2,7 @@
 
 from .base import Harmless
 
+GPU_CREATED = "gpu-created"
 # The lines of a protocol buffer in text form.
 _PROTO = r"(?:  +\w+|op|input|device|attr|type_id|args|experimental_\w+)(?: \{|: \S.*)\s*$|\s*\}\s*$"
 _NODE = r"(?s)(?!.*(?:\[Op:|Error|\.cc:)).*\[\["  # a line that only names the node
@@ -76,7 +77,7 @@ HARMLESS = (
         """,
     ),
     Harmless(
-        "gpu-created",
+        GPU_CREATED,
         "GPU ready",
         "TensorFlow found the GPU and set it up.",
         """
@@ -105,7 +106,7 @@ HARMLESS = (
         {Skipping GPU Fabric info retrieval|Ignore this message unless multi-node NVLink is used}
         {No NVML device handle. Skipping nvlink detection|GPU interconnect information not available}
         """,
-        more=r"(?:name|Total memory|Free memory): |.{0,99}gpu_device\.cc:\d+\] [\d\s:NY]*$",
+        further_lines=r"(?:name|Total memory|Free memory): |.{0,99}gpu_device\.cc:\d+\] [\d\s:NY]*$",
     ),
     Harmless(
         "library-loaded",
@@ -131,7 +132,7 @@ HARMLESS = (
         verbose logging is disabled. Rerun with verbose logging
         env: CUDA_VISIBLE_DEVICES=
         """,
-        more=r'GCC version: |"""$',
+        further_lines=r'GCC version: |"""$',
     ),
     Harmless(
         "xla-notice",
@@ -196,7 +197,7 @@ HARMLESS = (
         {OUT_OF_RANGE|Out of range}: End of sequence
         Local rendezvous {recv|send} item cancelled
         """,
-        excuses=_NODE,
+        stray_lines=_NODE,
     ),
     Harmless(
         "placeholder-debug",
@@ -206,7 +207,7 @@ HARMLESS = (
         (DEBUG INFO) Executor start aborting ... You must feed a value for placeholder
         (DEBUG INFO) Executor start aborting ... CANCELLED
         """,
-        excuses=_NODE,
+        stray_lines=_NODE,
     ),
     Harmless(
         "delay-kernel",
@@ -222,7 +223,7 @@ HARMLESS = (
         "Registers spilled to local memory",
         "A kernel that the autotuner tried needs more registers than the GPU has; it is correct, only slower.",
         "Registers are spilled to local memory",
-        more=r"\s*$",
+        further_lines=r"\s*$",
     ),
     Harmless(
         "ptx-feature",
@@ -258,7 +259,8 @@ HARMLESS = (
         "Type inference failed",
         "An optional check could not work out a type inside a `cond` or a loop; the graph runs without it.",
         "Type inference failed. This indicates an invalid graph that escaped type checking",
-        more=_PROTO + r"|\s*$|\s*is neither a subtype nor a supertype|\s*(?:while inferring type|for Tuple type)",
+        further_lines=_PROTO
+        + r"|\s*$|\s*is neither a subtype nor a supertype|\s*(?:while inferring type|for Tuple type)",
     ),
     Harmless(
         "auto-shard",
@@ -269,7 +271,7 @@ HARMLESS = (
         In AUTO-mode, and switching to DATA-based sharding
         The `assert_cardinality` transformation is currently not handled by the auto-shard rewrite
         """,
-        more=_PROTO + r"|\. Consider either turning off auto-sharding",
+        further_lines=_PROTO + r"|\. Consider either turning off auto-sharding",
     ),
     Harmless(
         "shuffle-buffer",
@@ -293,7 +295,7 @@ HARMLESS = (
         Cannot {merge options|compute input sources} for dataset of type
         Cancelled: {Enqueue|Dequeue} operation was cancelled
         """,
-        excuses=_NODE,
+        stray_lines=_NODE,
     ),
     Harmless(
         "newer-attribute",
@@ -347,7 +349,7 @@ HARMLESS = (
         expected and harmless if another subscriber already set it
         ^Invalid GPU compute capability
         """,
-        more=r"\s*$",
+        further_lines=r"\s*$",
     ),
     Harmless(
         "saved-model",
@@ -386,7 +388,7 @@ HARMLESS = (
         "An object was freed after TensorFlow had gone",
         "As Python exits it frees things in any order, and ignores the error; the program had finished its work.",
         ">Exception ignored in: ... {Session|Buckets|Scoped*|AtomicFunction|Deleter|Pool} ... __del__",
-        excuses=r"(?s).*(?:Traceback \(most|NoneType. object)",
+        stray_lines=r"(?s).*(?:Traceback \(most|NoneType. object)",
     ),
     Harmless(
         "python-notice",

@@ -6,12 +6,15 @@ import ntpath
 import re
 from typing import Iterator
 
-from ..model import Facts, Fix, Library, Stage, numbers
-from .base import Note, Rule, Sighting, awaits_gpu, before, cpu_machine, cuda_wheels, install, load, no_gpu, tensorflow
-from .packages import declared
-from .startup import switch_kernel
+from ..model.facts import Deadline, Facts, Library
+from ..model.fixes import Fix
+from ..model.messages import Lifetime
+from ..model.versions import numbers
+from ..probes import cuda
+from .base import Evidence, Note, Rule
+from .requirements import declared
+from .shared import awaits_gpu, cpu_machine, cuda_wheels, install, load, no_gpu, switch_kernel, why_it_fails
 
-_DRIVER = ("driver", "nvml")
 # A missing cudart alone is also what every machine without a GPU prints, so some phrases leave it out.
 _LIBS = "libcublas|libcublasLt|libcufft|libcurand|libcusolver|libcusparse|libcudnn|libnvJitLink"
 _NAMES = "cublas|cublasLt|cufft|curand|cusolver|cusparse|cudnn"
@@ -25,7 +28,7 @@ def _failing(facts: Facts) -> list[Library]:
 
 
 def _is_old_cudnn(library: Library) -> bool:
-    return library.name == "cudnn" and bool(library.fault and library.version)
+    return library.defect is not None and library.defect.kind == "wrong version"
 
 
 def _names(libraries: list[Library]) -> str:
@@ -37,46 +40,53 @@ def preload(facts: Facts) -> Iterator[Fix]:
     """Load the good copies by path, ahead of TensorFlow's own search. It is all of them or none."""
     failing = _failing(facts)
     spared = [library for library in failing if library.spare]
-    if not spared or any(not library.spare for library in failing if library.name not in _DRIVER):
+    if not spared or any(not library.spare for library in failing if not library.is_drivers):
         return
     # A spare's dependencies come before it, and only their paths find them.
     wanted = [library for library in facts.libraries[: facts.libraries.index(spared[-1]) + 1] if library.needed]
-    wanted = [library for library in wanted if library.spare or not (library.loaded or library.name in _DRIVER)]
-    # cudart is bound by the import, and a listing that found no driver leaves no trace.
-    early = any(library.name in ("cudart", "driver") for library in spared)
-    lost = facts.process.cudart_missed or any(library.loaded for library in spared)
-    when = "restart" if lost else before(facts, Stage.IMPORTED if early else Stage.LISTED)
+    wanted = [library for library in wanted if library.spare or not (library.loaded or library.is_drivers)]
     title = f"Load {spared[0].file}" if len(spared) == 1 else f"Load {len(spared)} libraries"
-    yield load(facts, f"{title} from the right place", when, wanted)
+    yield Fix("load-libraries", f"{title} from the right place", load(facts, wanted), _deadline(facts, spared))
+
+
+def _deadline(facts: Facts, libraries: list[Library]) -> Deadline:
+    """The first copy that is loaded stays. cudart is bound by the import, and a listing that found no driver leaves
+    no trace."""
+    if facts.process.cudart_missed or any(library.loaded for library in libraries):
+        return Deadline.PASSED
+    return Deadline.IMPORT if any(library.name in ("cudart", "driver") for library in libraries) else Deadline.LISTING
 
 
 def _provide(facts: Facts) -> Iterator[Fix]:
     yield from preload(facts)
-    lacking = [library for library in _failing(facts) if not library.spare and library.name not in _DRIVER]
-    if not lacking or facts.tensorflow is None:
+    lacking = [library for library in _failing(facts) if not library.spare and not library.is_drivers]
+    if not lacking or facts.install is None:
         return
-    parts = [{"cudart": "runtime", "cublasLt": "cublas"}.get(one.name, one.name.lower()) for one in lacking]
-    if wheels := cuda_wheels(facts, *([] if "runtime" in parts else parts)):
-        lost = facts.process.cudart_missed or any(library.loaded for library in lacking)
-        yield install(facts, "Install NVIDIA's wheels", wheels, Stage.FRESH if lost else Stage.LISTED)
+    if any(library.name == "cudart" for library in lacking):
+        wheels = cuda_wheels(facts)
+    else:
+        wheels = cuda_wheels(facts, *(cuda.LIBRARIES[library.name].wheel for library in lacking))
+    if wheels:
+        yield install("install-libraries", "Install NVIDIA's wheels", wheels, _deadline(facts, lacking))
     yield from (switch_kernel(other.executable) for other in facts.elsewhere if other.has_cuda)
     if not wheels:
-        cuda, cudnn = (".".join(version.split(".")[:2]) for version in (facts.tensorflow.cuda, facts.tensorflow.cudnn))
+        toolkit, cudnn = (".".join(version.split(".")[:2]) for version in (facts.install.cuda, facts.install.cudnn))
         yield Fix(
-            f"Install CUDA {cuda} and cuDNN {cudnn}",
-            steps=f"{tensorflow(facts)} loads the files of exactly this CUDA release; a newer or older toolkit has "
+            "install-toolkit",
+            f"Install CUDA {toolkit} and cuDNN {cudnn}",
+            steps=f"{facts.release_name} loads the files of exactly this CUDA release; a newer or older toolkit has "
             "other file names. Install it from NVIDIA's archive (toolkits can stand side by side), or with conda.",
-            commands=(f"conda install -c conda-forge cudatoolkit={cuda} cudnn={cudnn}",),
+            commands=(f"conda install -c conda-forge cudatoolkit={toolkit} cudnn={cudnn}",),
         )
 
 
 def _missing(facts: Facts) -> Note | None:
-    absent = [library for library in _failing(facts) if library.path is None and library.name not in _DRIVER]
+    absent = [library for library in _failing(facts) if library.path is None and not library.is_drivers]
     if not absent or not awaits_gpu(facts):
         return None
     if nowhere := [library for library in absent if not library.spare]:
         detail = f"It needs {_names(nowhere)}, which {'is' if len(nowhere) == 1 else 'are'} not installed."
-        built = ".".join(facts.tensorflow.cuda.split(".")[:2]) if facts.tensorflow else ""
+        built = ".".join(facts.install.cuda.split(".")[:2]) if facts.install else ""
         if facts.toolkits and built not in facts.toolkits and not cuda_wheels(facts):
             detail += f" This release needs CUDA {built}, and what is installed is CUDA {' and '.join(facts.toolkits)}."
         if other := next((other for other in facts.elsewhere if other.has_cuda), None):
@@ -88,38 +98,46 @@ def _missing(facts: Facts) -> Note | None:
     return Note("broken", no_gpu(facts), detail)
 
 
-def _name_files(seen: Sighting, facts: Facts | None) -> Note | None:
-    if (facts and facts.process.listed) or (
-        facts is None and "Created" in seen.text and "Could not find cuda" in seen.text
-    ):
-        return Note("harmless", "A CUDA library was not found at first", "The GPU was set up all the same.")
-    text = re.sub(r"LD_LIBRARY_PATH.*|/\S*/", "", seen.text)
+def _files_named_in(text: str) -> Note | None:
+    text = re.sub(r"LD_LIBRARY_PATH.*|/\S*/", "", text)
     files = ", ".join(f"`{name}`" for name in dict.fromkeys(_FILE.findall(text) + _DLL.findall(text)))
     if not files and "cudnnCreate" in text:
         files = "cuDNN (it has the function `cudnnCreate`)"
-    runtime = re.search(r"cudart(?:\.so\.(\d+(?:\.\d)?)|64_(\d+)(\d)\.)", text)
-    release = runtime and (runtime[1] or f"{runtime[2]}.{runtime[3]}").replace("11.0", "11")
-    detail = (
-        f"It could not load {files}, so it cannot use the GPU.{f' It needs CUDA {release}.' if release else ''} The "
-        "number in a file's name matters: another CUDA or cuDNN release does not stand in for it. On a machine with "
-        "no NVIDIA card this does no harm."
+    if not files:
+        return None
+    needs = ""
+    if runtime := re.search(r"cudart(?:\.so\.(\d+(?:\.\d)?)|64_(\d+)(\d)\.)", text):
+        release = runtime[1] or f"{runtime[2]}.{runtime[3]}"
+        needs = f" It needs CUDA {release.replace('11.0', '11')}."
+    return Note(
+        detail=f"It could not load {files}, so it cannot use the GPU.{needs} The number in a file's name matters: "
+        "another CUDA or cuDNN release does not stand in for it. On a machine with no NVIDIA card this does no harm."
     )
-    return cpu_machine(seen, facts) or (Note(detail=detail) if files else None)
+
+
+def _name_files(seen: Evidence, facts: Facts | None) -> Note | None:
+    if seen.fatal:
+        return _files_named_in(seen.text)
+    has_gpu = facts.process.listed if facts else "Created" in seen.text and "Could not find cuda" in seen.text
+    if has_gpu:
+        return Note("harmless", "A CUDA library was not found at first", "The GPU was set up all the same.")
+    return cpu_machine(seen, facts) or _files_named_in(seen.text)
 
 
 def _shadowed(facts: Facts) -> Note | None:
-    wrong = [one for one in _failing(facts) if one.path and one.name not in _DRIVER and not _is_old_cudnn(one)]
+    wrong = [one for one in _failing(facts) if one.path and not one.is_drivers and not _is_old_cudnn(one)]
     if not wrong or not awaits_gpu(facts):
         return None
     first = wrong[0]
     other = f" A good copy is at `{first.spare}`." if first.spare else ""
-    detail = f"The `{first.file}` that it finds first, `{first.path}`, does not work: {first.fault}.{other}"
-    return Note("broken", no_gpu(facts), detail, blocks=True)
+    detail = f"The `{first.file}` that it finds first, `{first.path}`, does not work: {why_it_fails(first)}.{other}"
+    last_words = first.defect.message if first.defect and first.defect.kind == "crashes" else ""
+    return Note("broken", no_gpu(facts), detail, blocks=True, evidence=last_words)
 
 
 def _old_cudnn(facts: Facts) -> Note | None:
     cudnn = facts.library("cudnn")
-    if cudnn is None or facts.tensorflow is None or not facts.has_card or not _is_old_cudnn(cudnn):
+    if cudnn is None or facts.install is None or not facts.has_card or not _is_old_cudnn(cudnn):
         return None
     torch, pinner = facts.packages.get("torch"), ""
     if torch and any(declared(torch, f"nvidia-cudnn-cu{major}") for major in (11, 12, 13)) and not cudnn.spare:
@@ -128,12 +146,12 @@ def _old_cudnn(facts: Facts) -> Note | None:
         pinner = f" A good copy is at `{cudnn.spare}`, and it must be loaded before any package loads the old one."
     return Note(
         "broken",
-        f"{tensorflow(facts)} needs cuDNN {facts.tensorflow.cudnn} or later, and gets {cudnn.version}",
+        f"{facts.release_name} needs cuDNN {facts.install.cudnn} or later, and gets {cudnn.version}",
         f"That copy is `{cudnn.path}`.{pinner} The GPU is listed, but convolutions and XLA then fail.",
     )
 
 
-def _cudnn_versions(seen: Sighting, _: Facts | None) -> Note | None:
+def _cudnn_versions(seen: Evidence, _: Facts | None) -> Note | None:
     found = re.search(r"library:([\d.]{1,12}).{0,60}?compiledwith:?(\d[\d.]{0,12}\d)", seen.flat)
     return Note(title=f"TensorFlow needs cuDNN {found[2]}, and got {found[1]}") if found else None
 
@@ -156,7 +174,7 @@ def _no_zlib(facts: Facts) -> Note | None:
 def _reach_zlib(facts: Facts) -> Iterator[Fix]:
     zlib = _lacks_zlib(facts)
     if zlib and zlib.spare:  # the process would be dead if cuDNN had asked for it
-        yield load(facts, "Load zlibwapi.dll from the right place", "now", [zlib])
+        yield Fix("load-zlib", "Load zlibwapi.dll from the right place", load(facts, [zlib]))
 
 
 _MISSING_SYMPTOMS = ("native-dll-load-failed", "op-library-missing", "gpu-memory-at-init")
@@ -170,6 +188,7 @@ RULES = (
         "Put a 64-bit `zlibwapi.dll` in a folder on `PATH` (`conda install -c conda-forge zlib-wapi` has one), or use "
         "cuDNN 8.1, which does not need it. Then restart the kernel.",
         link="cudnn",
+        lifetime=Lifetime.PROCESS,
         broken="""
             zlibwapi.dll
             Could not load library cudnn_cnn_{infer|train}64_8.dll. Error code {126|193}
@@ -186,6 +205,7 @@ RULES = (
         "Find the copy named in the message. Take its folder off `LD_LIBRARY_PATH` (on Windows, `PATH`) or uninstall "
         "it, so that one installation is left, and restart Jupyter.",
         link="libraries",
+        lifetime=Lifetime.PROCESS,
         broken=f"""
             {_STEMS} ... .so ... : undefined symbol
             {_STEMS} ... not defined in file ... with link time reference
@@ -208,6 +228,7 @@ RULES = (
         'Install the cuDNN that the message asks for. On Linux, `pip install "tensorflow[and-cuda]"` with your '
         "version does it; keep PyTorch in another environment, and older copies off `LD_LIBRARY_PATH`.",
         link="cudnn",
+        lifetime=Lifetime.PROCESS,
         broken="""
             Loaded {runtime CuDNN library|cudnn library}
             but source was compiled {with|against}
@@ -232,21 +253,25 @@ RULES = (
         "`LD_LIBRARY_PATH` or `PATH` before Python starts.",
         link="libraries",
         blocks=True,
+        lifetime=Lifetime.PROCESS,
+        fatal=f"""
+            {{Could not load library|Unable to load any of|Could not locate}} ... {{{_LIBS}}}
+            {{Could not load library|Unable to load any of|Could not locate}} {_DLLS} ... .dll
+            {{undefined symbol:|could not find|Cannot load symbol}} {{cudnnCreate|cublasCreate|cudnnGetVersion}}
+            CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED
+        """,
         broken=f"""
             Cannot dlopen some GPU libraries
             ^Skipping registering GPU devices
             {{Could not load dynamic library|Could not dlopen library|Couldn't open CUDA library}} {{{_LIBS}}}
             {{Could not load dynamic library|Couldn't open CUDA library|Could not find}} {{{_NAMES}}}64
-            {{Could not load library|Unable to load any of|Could not locate}} ... {_STEMS}
-            {{Could not load library|Could not locate}} {_DLLS} ... .dll
+            {{Could not load library|Unable to load any of|Could not locate}} ... {{libcudart|libnvrtc}}
             {{ImportError|OSError|NotFoundError|libraries}}: {_STEMS} ... cannot open shared object file
             ImportError: Could not find cudart64
             Library not loaded: @rpath/{_STEMS}
             Unable to load {{cuDNN|cuBLAS|cuFFT|cuRAND}} DSO
-            {{undefined symbol:|could not find|Cannot load symbol}} {{cudnnCreate|cublasCreate|cudnnGetVersion}}
             Error loading CUDA libraries. GPU will not be used
             cudaGetErrorString symbol not found
-            CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED
             Download and install {{CUDA|cuDNN}} ... from this URL
             Note that installing cuDNN is a separate step from installing CUDA
             missing libraries mentioned above are installed properly if you would like to use GPU

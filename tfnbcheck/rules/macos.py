@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from ..model import Facts, numbers
-from .base import Note, Rule, tensorflow
+from ..model.facts import Facts
+from ..model.versions import numbers
+from .base import Note, Rule, native_only
 
 # The TensorFlow releases that each tensorflow-metal loads into. From 1.1, users report that the next release fails.
 _METAL = (
@@ -18,8 +19,8 @@ _METAL = (
 
 
 def stale_metal(facts: Facts) -> Note | None:
-    metal, tf = facts.packages.get("tensorflow-metal"), facts.tensorflow
-    if metal is None or tf is None or facts.process.listed:
+    metal, tf = facts.packages.get("tensorflow-metal"), facts.install
+    if metal is None or tf is None or not tf.release or facts.process.listed:
         return None
     for version, first, last in _METAL:
         if numbers(metal.version)[:2] == version and not first <= tf.release <= last:
@@ -27,10 +28,11 @@ def stale_metal(facts: Facts) -> Note | None:
             fails = version >= (1, 1) and tf.release > last
             return Note(
                 "broken" if fails else "degraded",
-                f"tensorflow-metal {metal.version} does not fit {tensorflow(facts)}",
+                f"tensorflow-metal {metal.version} does not fit {facts.release_name}",
                 f"It is known to load into TensorFlow {fitting}. TensorFlow loads it during its own import, so a "
                 "mismatch can stop the import. Install one of those releases, or uninstall tensorflow-metal.",
                 blocks=True,
+                link="metal",
             )
     return None
 
@@ -44,6 +46,7 @@ RULES = (
         "Import TensorFlow before pandas and PyArrow, upgrade PyArrow, or use another TensorFlow release: 2.20 is the "
         "one most reported, and 2.19 is not affected.",
         blocks=True,
+        reads=native_only,
         broken="""
             mutex lock failed: Invalid argument
             RAW: Lock blocking

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import Iterator
 
-from ..model import Facts, Fix, Stage
-from .base import Note, Rule, Sighting, before_devices, holds_memory, tensorflow, wants_cuda
+from ..model.facts import Deadline, Facts, Stage
+from ..model.fixes import Fix
+from .base import Evidence, Note, Rule
+from .shared import set_variable, wants_cuda
 
 _GROWTH = "TF_FORCE_GPU_ALLOW_GROWTH"
 _HEADROOM = 600 << 20  # about what a CUDA context, cuBLAS and cuDNN take before the first tensor
@@ -18,26 +20,27 @@ def _card_full(facts: Facts) -> Note | None:
     if len(gpus) == len(facts.driver.gpus):  # among cards that are all alike, CUDA and NVML count the same way
         gpus = [gpu for gpu in gpus if str(gpu.index) == chosen] or gpus
     free = [gpu.memory_total - gpu.memory_used for gpu in gpus if gpu.memory_total and gpu.memory_used is not None]
-    if not wants_cuda(facts) or facts.process.stage >= Stage.LISTED or holds_memory(facts):
+    if not wants_cuda(facts) or facts.process.stage >= Stage.LISTED or facts.holds_gpu_memory:
         return None
     if not free or max(free) >= _HEADROOM:
         return None
     return Note(
         "degraded",
         f"Your {facts.gpu_name} has only {max(free) >> 20} MiB free",
-        f"Other processes hold the rest, so {tensorflow(facts)} may fail to start on it. A notebook keeps its GPU "
+        f"Other processes hold the rest, so {facts.release_name} may fail to start on it. A notebook keeps its GPU "
         "memory until its kernel is shut down; `%tfcheck` shows who has it.",
     )
 
 
 def _grow(facts: Facts) -> Iterator[Fix]:
     if wants_cuda(facts) and facts.process.env.get(_GROWTH) != "true":
-        yield Fix("Take GPU memory only as needed", before_devices(facts), "choice", env={_GROWTH: "true"})
+        change = set_variable(facts, _GROWTH, "true")
+        yield Fix("memory-growth", "Take GPU memory only as needed", (change,), Deadline.DEVICES, "choice")
 
 
-def _on_host(seen: Sighting, facts: Facts | None) -> Note | None:
+def _on_host(seen: Evidence, facts: Facts | None) -> Note | None:
     """The 10% warning is printed for any large tensor; in a live kernel that is not worth a card."""
-    if facts and "MemoryError" in seen.text and "cc:" not in seen.text:
+    if facts and all("MemoryError" in line for line in seen.text.splitlines()):
         return Note("harmless")  # NumPy's own error says it all
     return Note(quiet=True) if facts and seen.severity == "degraded" and "10%" in seen.text else None
 
@@ -138,7 +141,8 @@ RULES = (
             No algorithm worked
         """,
         unless=f"{_HOST}\n{{torch|Too many open files|No space left on device|.tempstate}}",
-        more=r"Current allocation summary|(?:Limit|InUse|MaxInUse|NumAllocs|MaxAllocSize|\w*Reserved|LargestFreeBlock):"
+        further_lines=r"Current allocation summary"
+        r"|(?:Limit|InUse|MaxInUse|NumAllocs|MaxAllocSize|\w*Reserved|LargestFreeBlock):"
         r"|.{0,200}bfc_allocator\.cc:\d+\] (?!Allocator|Garbage)",
     ),
 )

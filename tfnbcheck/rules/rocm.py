@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from ..model import Facts
-from .base import Note, Rule, Sighting
+from ..model.facts import Facts
+from ..model.messages import Lifetime
+from .base import Evidence, Note, Rule
 
 
-def _is_rocm(_: Sighting, facts: Facts | None) -> Note | None:
-    return Note("broken") if facts and facts.tensorflow and facts.tensorflow.build == "rocm" else None
+def _is_rocm(_: Evidence, facts: Facts | None) -> Note | None:
+    return Note("broken") if facts and facts.install and facts.install.build == "rocm" else None
 
 
 RULES = (
@@ -18,6 +19,7 @@ RULES = (
         "Check that `rocminfo` lists the card and that you are in the `render` and `video` groups. Install the "
         "`tensorflow-rocm` that AMD lists for your ROCm release.",
         blocks=True,
+        lifetime=Lifetime.PROCESS,
         broken="""
             Could not load dynamic library {libamdhip64|libhip_hcc|librocblas|libMIOpen|libhipfft|librocfft|librocrand}
             {libamdhip64|librccl|libhsa-runtime64} ... cannot open shared object file

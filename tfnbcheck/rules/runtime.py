@@ -1,6 +1,7 @@
 """The GPU was set up, and failed while it worked."""
 
-from .base import Rule
+from ..model.messages import Lifetime
+from .base import Rule, native_only
 
 RULES = (
     Rule(
@@ -25,6 +26,7 @@ RULES = (
         "time-out, use a GPU without a display. For ECC or random faults, check `nvidia-smi -q` and `dmesg`, and "
         "remove any overclocking.",
         link="gpu",
+        lifetime=Lifetime.PROCESS,
         broken="""
             CUDA_ERROR_{ILLEGAL_ADDRESS|ILLEGAL_INSTRUCTION|MISALIGNED_ADDRESS|LAUNCH_FAILED|LAUNCH_TIMEOUT}
             CUDA_ERROR_{ECC_UNCORRECTABLE|HARDWARE_STACK_ERROR|INVALID_PC|INVALID_ADDRESS_SPACE|NVLINK_UNCORRECTABLE}
@@ -49,6 +51,7 @@ RULES = (
         "Reinstall the driver and TensorFlow's CUDA wheels, remove any overclocking, and run `verify` again. If it "
         "still differs, test the card in another program.",
         link="gpu",
+        reads=native_only,
         broken="verify: ... differs from the CPU",
     ),
     Rule(

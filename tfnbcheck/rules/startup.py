@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from typing import Iterator
 
-from ..model import Facts, Fix
-from .base import Note, Rule, Sighting, install, tensorflow
+from ..model.facts import Facts
+from ..model.fixes import Fix
+from .base import Evidence, Note, Rule, native_only
+from .shared import install, switch_kernel
 
 
 def _absent(facts: Facts) -> Note | None:
-    if facts.tensorflow:
+    if facts.install or facts.damage or facts.faults:
         return None
     if facts.impostor:
         return Note("broken", "A file of yours hides TensorFlow", f"`import tensorflow` gives `{facts.impostor}`.")
@@ -20,43 +22,34 @@ def _absent(facts: Facts) -> Note | None:
     return Note(
         "broken",
         "TensorFlow is installed, but for another Python",
-        f"{detail} TensorFlow {other.tensorflow} is installed for `{other.executable}`, which is why it can work "
+        f"{detail} TensorFlow {other.version} is installed for `{other.executable}`, which is why it can work "
         "in a terminal and not here.",
     )
 
 
-def _installed_since(_: Sighting, facts: Facts | None) -> Note | None:
-    return (
-        Note("harmless", "TensorFlow is installed now", "The import will work.") if facts and facts.tensorflow else None
-    )
-
-
-def switch_kernel(executable: str) -> Fix:
-    python = f'"{executable}"' if " " in executable else executable
-    return Fix(
-        "Use the other environment as the kernel",
-        steps="Register it, reload the page, and choose it under Kernel > Change Kernel.",
-        commands=(f"{python} -m pip install ipykernel", f"{python} -m ipykernel install --user --name tensorflow"),
-    )
+def _installed_since(_: Evidence, facts: Facts | None) -> Note | None:
+    return Note("harmless", "TensorFlow is installed now", "The import will work.") if facts and facts.install else None
 
 
 def _get_tensorflow(facts: Facts) -> Iterator[Fix]:
     if facts.impostor:
-        yield Fix("Rename that file", steps="Give it any other name, and restart the kernel.")
-    elif facts.tensorflow is None:
+        yield Fix("rename-file", "Rename that file", steps="Give it any other name, and restart the kernel.")
+    elif facts.install is None:
         cuda = facts.has_card and facts.system.os == "linux"
-        yield install(facts, "Install TensorFlow here", ["tensorflow[and-cuda]" if cuda else "tensorflow"])
+        yield install(
+            "install-tensorflow", "Install TensorFlow here", ["tensorflow[and-cuda]" if cuda else "tensorflow"]
+        )
         yield from (switch_kernel(other.executable) for other in facts.elsewhere[:1])
 
 
 def _no_avx(facts: Facts) -> Note | None:
     # conda-forge and Anaconda build for CPUs without AVX.
-    if facts.system.avx is not False or not facts.tensorflow or facts.tensorflow.package.installer == "conda":
+    if facts.system.avx is not False or not facts.install or facts.install.package.installer == "conda":
         return None
-    return Note("broken", f"Importing {tensorflow(facts)} will kill the kernel: this CPU has no AVX")
+    return Note("broken", f"Importing {facts.release_name} will kill the kernel: this CPU has no AVX")
 
 
-def _has_avx(_: Sighting, facts: Facts | None) -> Note | None:
+def _has_avx(_: Evidence, facts: Facts | None) -> Note | None:
     if facts is None or not facts.system.avx:
         return None
     detail = "This CPU has AVX, so the code was built for still newer instructions (AVX2, AVX-512), or it is damaged."
@@ -67,10 +60,10 @@ def _no_runtime(facts: Facts) -> Note | None:
     if not facts.missing_runtime:
         return None
     detail = f"It needs `{'` and `'.join(facts.missing_runtime)}`, of the Microsoft Visual C++ runtime."
-    return Note("broken", f"{tensorflow(facts)} cannot be imported: the Visual C++ runtime is missing", detail)
+    return Note("broken", f"{facts.release_name} cannot be imported: the Visual C++ runtime is missing", detail)
 
 
-def _tensorflows_dll(seen: Sighting, _: Facts | None) -> Note | None:
+def _tensorflows_dll(seen: Evidence, _: Facts | None) -> Note | None:
     """Windows does not say which DLL failed, so the traceback has to."""
     return Note("broken") if "DLLloadfailed" in seen.flat and "pywrap_tensorflow" in seen.flat else None
 
@@ -129,6 +122,7 @@ RULES = (
         "In a virtual machine, set the CPU type to `host`. On a Mac, use an arm64 Python. Otherwise take a build made "
         "without AVX, such as `conda install -c conda-forge tensorflow`, or use another machine.",
         blocks=True,
+        reads=lambda origin: native_only(origin) or origin.importing,  # Windows reports it as a DLL that fails to load
         broken="""
             {error code|exit code|ExitCode:|exit status|error|exited with code|code} {3221225501|-1073741795}
             {exit code|ExitCode:|exit status|exited with code} 132

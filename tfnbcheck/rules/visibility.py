@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from typing import Iterator
 
-from ..model import Facts, Fix, Stage
+from ..model.facts import CudaStatus, Deadline, Facts
+from ..model.fixes import Fix
+from ..model.messages import Lifetime
 from .architecture import is_ignored
-from .base import Note, Rule, awaits_gpu, before, cpu_machine, no_gpu, tensorflow, wants_cuda
-from .packages import overlapping, reinstall
+from .base import Evidence, Note, Rule
+from .overlap import overlapping, reinstall
+from .shared import awaits_gpu, cpu_machine, no_gpu, set_variable, wants_cuda
 
 _VARIABLE = "CUDA_VISIBLE_DEVICES"
 _SCHEDULERS = (
@@ -29,7 +32,7 @@ _WINDOWS = (
 
 
 def _cpu_build(facts: Facts) -> Note | None:
-    tf = facts.tensorflow
+    tf = facts.install
     if tf is None or tf.build != "cpu" or not facts.has_card or "tensorflow-directml-plugin" in facts.packages:
         return None
     if facts.system.os == "windows" and tf.release >= (2, 11):
@@ -42,19 +45,35 @@ def _cpu_build(facts: Facts) -> Note | None:
 
 
 def _gpu_build(facts: Facts) -> Iterator[Fix]:
-    tf = facts.tensorflow
+    tf = facts.install
     if tf is None or tf.build != "cpu":
         return
     if facts.system.os == "windows" and tf.release >= (2, 11):
-        yield Fix("Use WSL2, or TensorFlow 2.10", steps=_WINDOWS)
+        yield Fix("use-wsl", "Use WSL2, or TensorFlow 2.10", steps=_WINDOWS)
     elif tf.package.installer == "conda":
         command = f'%conda install -c conda-forge "tensorflow={tf.version}=cuda*"'
-        yield Fix("Install conda's CUDA build", steps="Run this, then restart the kernel.", commands=(command,))
+        yield Fix(
+            "conda-cuda-build",
+            "Install conda's CUDA build",
+            steps="Run this, then restart the kernel.",
+            commands=(command,),
+        )
     elif facts.system.machine == "x86_64" or facts.system.os == "windows":
         extra = "[and-cuda]" if facts.system.os == "linux" and tf.release >= (2, 14) else ""
         yield reinstall(facts, f"tensorflow{extra}=={tf.version}")
     else:
-        yield Fix("Use NVIDIA's build", steps="PyPI has no GPU build for this processor. Use NVIDIA's container.")
+        yield Fix(
+            "nvidia-build",
+            "Use NVIDIA's build",
+            steps="PyPI has no GPU build for this processor. Use NVIDIA's container.",
+        )
+
+
+def _is_cpu_build(seen: Evidence, facts: Facts | None) -> Note | None:
+    """A build for the GPU gives the same errors for a device that does not exist, such as `/GPU:7`."""
+    if facts and facts.install and facts.install.build != "cpu":
+        return Note("harmless", "A device was asked for that is not there", "This build does support GPUs.")
+    return cpu_machine(seen, facts)
 
 
 def _set_in_notebook(facts: Facts) -> bool:
@@ -67,7 +86,7 @@ def _hidden(facts: Facts) -> Note | None:
     value = facts.process.env.get(_VARIABLE, "")
     setting = f'`{_VARIABLE}="{value}"`'
     if value.strip() == "-1" or not (value.strip() or _scheduled(facts)):
-        title = f"{tensorflow(facts)} runs on the CPU because {_VARIABLE} hides the GPU"
+        title = f"{facts.release_name} runs on the CPU because {_VARIABLE} hides the GPU"
         return Note("broken", title, f"{setting} hides every GPU, which is usually meant.", quiet=True)
     valid = ", ".join(str(gpu.index) for gpu in facts.driver.gpus) or "0"
     detail = f"{setting} selects no GPU. The valid numbers here are: {valid}, each at most once and without quotes."
@@ -83,27 +102,33 @@ def _unhide(facts: Facts) -> Iterator[Fix]:
     if not facts.driver.hidden:
         return
     # The first cuInit reads the variable for good, whoever calls it: `torch.cuda.is_available()` does.
-    when = "restart" if facts.process.driver_touched else before(facts, Stage.LISTED)
-    given = facts.process.starting_env.get(_VARIABLE)
+    deadline = Deadline.DRIVER_START
     if _scheduled(facts):
         steps = "A scheduler or container gave this process its GPUs. Ask it for one, such as with `--gres=gpu:1`."
-        yield Fix("Ask for a GPU", steps=steps)
+        yield Fix("ask-for-gpu", "Ask for a GPU", steps=steps)
     elif not _set_in_notebook(facts):
-        yield Fix(f"Unset {_VARIABLE}", when, "choice", env={_VARIABLE: None})
+        yield Fix("show-gpus", f"Unset {_VARIABLE}", (set_variable(facts, _VARIABLE, None),), deadline, "choice")
     else:
-        if when == "now":  # after a restart, the same line would set it again
-            yield Fix(f"Put {_VARIABLE} back as it was", when, "choice", env={_VARIABLE: given})
-        yield Fix("Correct the line that sets it", steps=f"Your own code sets `{_VARIABLE}`. Change it, and restart.")
+        if not facts.has_passed(deadline):  # after a restart, the same line would set it again
+            change = set_variable(facts, _VARIABLE, facts.process.starting_env.get(_VARIABLE))
+            yield Fix("restore-gpus", f"Put {_VARIABLE} back as it was", (change,), deadline, "choice")
+        steps = f"Your own code sets `{_VARIABLE}`. Change it, and restart."
+        yield Fix("correct-line", "Correct the line that sets it", steps=steps)
+
+
+def _is_ready(facts: Facts) -> bool:
+    """Whether a new process would get the GPU."""
+    nvml = facts.library("nvml")
+    if facts.faults or is_ignored(facts) or (nvml and nvml.needed and facts.driver.nvml):
+        return False
+    return facts.driver.init == CudaStatus.SUCCESS and all(library.ok for library in facts.libraries if library.needed)
 
 
 def _too_late(facts: Facts) -> Note | None:
-    process = facts.process
-    ready = facts.driver.init == 0 and all(library.ok for library in facts.libraries if library.needed)
-    if facts.driver.nvml and any(library.name == "nvml" and library.needed for library in facts.libraries):
-        return None
-    if not wants_cuda(facts) or not ready or is_ignored(facts) or not (process.cudart_missed or process.listed == 0):
-        return None
-    return Note("broken", f"{no_gpu(facts)} until the kernel restarts")
+    has_missed_it = facts.process.cudart_missed or facts.process.listed == 0
+    if wants_cuda(facts) and has_missed_it and _is_ready(facts):
+        return Note("broken", f"{no_gpu(facts)} until the kernel restarts")
+    return None
 
 
 RULES = (
@@ -151,7 +176,7 @@ RULES = (
             Built with {GPU|GPU support|CUDA support}{?:|?|:} False
         """,
         forecast=_cpu_build,
-        refine=cpu_machine,
+        refine=_is_cpu_build,
         remedy=_gpu_build,
     ),
     Rule(
@@ -162,6 +187,7 @@ RULES = (
         "ask the scheduler for a GPU.",
         link="gpu",
         blocks=True,
+        lifetime=Lifetime.PROCESS,
         broken="""
             this hides all GPUs from CUDA
             CUDA_VISIBLE_DEVICES is set to {-1|an empty string}

@@ -4,117 +4,162 @@ from __future__ import annotations
 
 import ntpath
 import re
-from typing import Iterator
+from typing import Iterable, Iterator, NamedTuple
 
-from ..model import XLA_FOLDER_FLAG, Facts, Fix, Toolkit, Xla, numbers
+from ..model.facts import Deadline, Facts, Gpu, Toolkit, Xla
+from ..model.fixes import Change, Fix
+from ..model.messages import Lifetime
+from ..model.versions import numbers
+from ..probes.cuda import NVCC_WHEEL, XLA_FOLDER_FLAG
 from .architecture import working_gpus
-from .base import Note, Rule, Sighting, before_devices, cuda_wheels, tensorflow
+from .base import Evidence, Note, Rule
+from .shared import cuda_wheels, install, set_variable
 
 # The list of folders that follows a complaint about either file.
 _SEARCHED = r"(?:.{0,200}\.cc:\d+\] )?(?:Searched for CUDA in|You can choose the search directory|  \S{0,999}\s?$)"
 # From this ptxas on, cards below that compute capability are gone; or cards from that one on are known.
 _DROPPED = (((11,), (3, 5)), ((12,), (5, 0)), ((13,), (7, 5)))
 _ADDED = (((11,), (8, 0)), ((11, 8), (9, 0)), ((12, 8), (10, 0)))
-_USES = "Keras compiles with XLA by default, so `fit` on the GPU can fail."
+_OLDEST_PTXAS = (((2, 13), (11, 8)), ((2, 5), (11, 1)))  # from this TensorFlow on, XLA needs that ptxas
 
 
 def _release(facts: Facts) -> tuple[int, ...]:
-    return facts.tensorflow.release if facts.tensorflow else ()
+    return facts.install.release if facts.install else ()
 
 
-def _shortfall(toolkit: Toolkit, facts: Facts) -> str:
-    """Why this ptxas cannot serve this TensorFlow and these cards."""
-    oldest = (11, 8) if _release(facts) >= (2, 13) else (11, 1) if _release(facts) >= (2, 5) else ()
-    if toolkit.version and numbers(toolkit.version) < oldest:
-        return "is older than the {}.{} that XLA needs".format(*oldest)
-    if toolkit.version == "12.3.103" and _release(facts) >= (2, 16):
-        return "has a bug, for which XLA refuses it"
-    version = numbers(toolkit.version)
-    for gpu in working_gpus(facts):
-        if (card := gpu.capability) and version:
-            dropped = any(version >= since and card < oldest for since, oldest in _DROPPED)
-            if dropped or any(version < since and card >= first for since, first in _ADDED):
-                target = "your {} (compute capability {}.{})".format(gpu.name, *card)
-                return f"is {'too new' if dropped else 'too old'} to compile for {target}"
-    return ""
+class _Shortfall(NamedTuple):
+    """Why a ptxas cannot serve this TensorFlow and these cards."""
+
+    reason: str
+    predates_card: bool = False
+
+
+def _card_shortfall(version: tuple[int, ...], gpu: Gpu) -> _Shortfall | None:
+    if not (card := gpu.capability):
+        return None
+    target = "your {} (compute capability {}.{})".format(gpu.name, *card)
+    if any(version >= since and card < oldest for since, oldest in _DROPPED):
+        return _Shortfall(f"is too new to compile for {target}")
+    if any(version < since and card >= first for since, first in _ADDED):
+        return _Shortfall(f"is too old to compile for {target}", predates_card=True)
+    return None
+
+
+def _shortfall(toolkit: Toolkit, facts: Facts) -> _Shortfall | None:
+    version, release = numbers(toolkit.version), _release(facts)
+    if not version:
+        return None
+    for since, oldest in _OLDEST_PTXAS:
+        if release >= since and version < oldest:
+            return _Shortfall("is older than the {}.{} that XLA needs".format(*oldest))
+    if toolkit.version == "12.3.103" and release >= (2, 16):
+        return _Shortfall("has a bug, for which XLA refuses it")
+    return next(filter(None, (_card_shortfall(version, gpu) for gpu in working_gpus(facts))), None)
 
 
 def _serves(toolkit: Toolkit | None, facts: Facts) -> bool:
     return bool(toolkit and toolkit.ptxas and not _shortfall(toolkit, facts))
 
 
-def _better_ptxas(xla: Xla, facts: Facts) -> list[Toolkit]:
+def _serving_spares(xla: Xla, facts: Facts) -> list[Toolkit]:
     """A driver cannot load what a later major version of CUDA has assembled."""
     newest = numbers(facts.driver.cuda)[:1]
     return [one for one in xla.spares if _serves(one, facts) and (not newest or numbers(one.version)[:1] <= newest)]
 
 
+def _folder_flag(xla: Xla, facts: Facts) -> Change | None:
+    """The flag, if libdevice is missing or only the flag can get ahead of a bad ptxas."""
+    if xla.libdevice and xla.path_leads:
+        return None
+    candidates = _serving_spares(xla, facts)
+    if not xla.libdevice:
+        # The flag brings its folder's ptxas along, which must not displace one that serves.
+        candidates += [spare for spare in xla.spares if not (spare.ptxas and _serves(xla.ptxas, facts))]
+    root = next((spare.root for spare in candidates if spare.libdevice), None)
+    if root is None:
+        return None
+    quoted = f'"{root}"' if " " in root else root
+    others = XLA_FOLDER_FLAG.sub("", facts.process.env.get("XLA_FLAGS", "")).strip()
+    return set_variable(facts, "XLA_FLAGS", f"{others} --xla_gpu_cuda_data_dir={quoted}".strip())
+
+
+def _path_with(toolkit: Toolkit, xla: Xla, facts: Facts) -> Change:
+    """Where there is no ptxas to get ahead of, the folder goes last, so that it hides no other program."""
+    folder, path = ntpath.dirname(toolkit.ptxas or ""), facts.process.env.get("PATH")
+    entries = [folder, path] if xla.ptxas else [path, folder]
+    separator = ";" if facts.system.os == "windows" else ":"
+    return set_variable(facts, "PATH", separator.join(filter(None, entries)))
+
+
+def _install_tools(xla: Xla, facts: Facts) -> Iterator[Fix]:
+    wheels = cuda_wheels(facts, NVCC_WHEEL)
+    shortfall = _shortfall(xla.ptxas, facts) if xla.ptxas else None
+    if not wheels:
+        return
+    if not (shortfall and shortfall.predates_card):
+        yield install("install-nvcc", "Install NVIDIA's nvcc wheel", wheels, Deadline.DEVICES)
+    elif any(gpu.capability and gpu.capability >= (10, 0) for gpu in facts.driver.visible) and "cu12" in wheels[0]:
+        # The wheel that this TensorFlow asks for is what falls short.
+        yield install("upgrade-nvcc", "Install a newer ptxas", ["nvidia-cuda-nvcc-cu12>=12.8"], Deadline.DEVICES)
+
+
 def _point_xla(facts: Facts) -> Iterator[Fix]:
-    """One fix serves libdevice and ptxas, because one flag names the folder of both."""
-    xla, env = facts.xla, facts.process.env
+    """One fix serves libdevice and ptxas, because one flag names the folder of both.
+
+    XLA reads its flags once, 2.21 as it creates the devices, and keeps the first ptxas that it finds.
+    """
+    xla = facts.xla
     if xla is None or (xla.libdevice and _serves(xla.ptxas, facts)):
         return
-    good, served = _better_ptxas(xla, facts), _serves(xla.ptxas, facts)
-    # The flag brings its folder's ptxas along, which must not displace one that serves.
-    harmless = [spare for spare in xla.spares if not (spare.ptxas and served) and not xla.libdevice]
-    root = next((spare.root for spare in (*good, *harmless) if spare.libdevice), None)
-    changes = {}
-    if root and not (xla.libdevice and xla.path_leads):
-        quoted = f'"{root}"' if " " in root else root
-        others = XLA_FOLDER_FLAG.sub("", env.get("XLA_FLAGS", "")).strip()
-        changes["XLA_FLAGS"] = f"{others} --xla_gpu_cuda_data_dir={quoted}".strip()
-    if good and not served and (changes or xla.path_leads):
-        # Where there is no ptxas to get ahead of, the folder goes last, so that it hides no other program.
-        folders = [ntpath.dirname(good[0].ptxas or ""), env.get("PATH")][:: 1 if xla.ptxas else -1]
-        changes["PATH"] = (";" if facts.system.os == "windows" else ":").join(filter(None, folders))
-    # XLA reads its flags once, 2.21 as it creates the devices, and keeps the first ptxas that it finds.
-    when = before_devices(facts) if "XLA_FLAGS" in changes or xla.ptxas else "now"
-    if changes:
-        title = (
-            "Point XLA at the right CUDA folder" if "XLA_FLAGS" in changes else f"Put ptxas {good[0].version} on PATH"
-        )
-        yield Fix(title, when, env=changes)
-    elif wheels := cuda_wheels(facts, "nvcc"):
-        if not (xla.ptxas and "too old" in _shortfall(xla.ptxas, facts)):
-            yield Fix("Install NVIDIA's nvcc wheel", before_devices(facts), "install", install=tuple(wheels))
-        elif any(gpu.capability and gpu.capability >= (10, 0) for gpu in facts.driver.visible) and "cu12" in wheels[0]:
-            # The wheel that this TensorFlow asks for is what falls short.
-            yield Fix("Install a newer ptxas", when, "install", install=("nvidia-cuda-nvcc-cu12>=12.8",))
+    flag = _folder_flag(xla, facts)
+    better = None if _serves(xla.ptxas, facts) else next(iter(_serving_spares(xla, facts)), None)
+    if flag:
+        changes = (flag, _path_with(better, xla, facts)) if better else (flag,)
+        yield Fix("point-xla", "Point XLA at the right CUDA folder", changes, Deadline.DEVICES)
+    elif better and xla.path_leads:
+        deadline = Deadline.DEVICES if xla.ptxas else Deadline.NONE
+        yield Fix("ptxas-on-path", f"Put ptxas {better.version} on PATH", (_path_with(better, xla, facts),), deadline)
+    else:
+        yield from _install_tools(xla, facts)
 
 
-def _optional(facts: Facts) -> bool:
-    return _release(facts) < (2, 11)  # until then, Keras did not use XLA unless asked to
+def _foreseen(facts: Facts, title: str, detail: str, if_asked_for: str = "") -> Note:
+    """Until 2.11, Keras did not use XLA unless it was asked to."""
+    is_optional = _release(facts) < (2, 11)
+    effect = if_asked_for if is_optional else "Keras compiles with XLA by default, so `fit` on the GPU can fail."
+    return Note("degraded", f"{facts.release_name} {title}", f"{detail} {effect}".strip(), quiet=is_optional)
+
+
+def _where(spares: Iterable[str | None]) -> str:
+    spare = next(filter(None, spares), None)
+    return f"It is installed (`{spare}`), but XLA does not look there." if spare else "It is not installed."
 
 
 def _no_libdevice(facts: Facts) -> Note | None:
     if facts.xla is None or facts.xla.libdevice:
         return None
-    spare = next((spare.libdevice for spare in facts.xla.spares if spare.libdevice), None)
-    where = f"It is installed (`{spare}`), but XLA does not look there." if spare else "It is not installed."
-    detail = f"XLA needs `libdevice.10.bc` to compile maths functions. {where} {_USES * (not _optional(facts))}"
-    return Note("degraded", f"{tensorflow(facts)} will not find libdevice", detail.strip(), quiet=_optional(facts))
+    where = _where(spare.libdevice for spare in facts.xla.spares)
+    detail = f"XLA needs `libdevice.10.bc` to compile maths functions. {where}"
+    return _foreseen(facts, "will not find libdevice", detail)
 
 
 def _no_ptxas(facts: Facts) -> Note | None:
     if facts.xla is None or facts.xla.ptxas:
         return None
-    spare = next((spare.ptxas for spare in facts.xla.spares if spare.ptxas), None)
-    where = f"It is installed (`{spare}`), but XLA does not look there." if spare else "It is not installed."
-    effect = "A function compiled with XLA then kills the kernel." if _optional(facts) else _USES
-    detail = f"XLA needs NVIDIA's assembler, `ptxas`. {where} {effect}"
-    return Note("degraded", f"{tensorflow(facts)} will not find ptxas", detail, quiet=_optional(facts))
+    detail = f"XLA needs NVIDIA's assembler, `ptxas`. {_where(spare.ptxas for spare in facts.xla.spares)}"
+    return _foreseen(facts, "will not find ptxas", detail, "A function compiled with XLA then kills the kernel.")
 
 
 def _wrong_ptxas(facts: Facts) -> Note | None:
     ptxas = facts.xla and facts.xla.ptxas
     if not ptxas or not (shortfall := _shortfall(ptxas, facts)):
         return None
-    detail = f"It takes `{ptxas.ptxas}`, version {ptxas.version}, which {shortfall}. {_USES * (not _optional(facts))}"
-    return Note("degraded", f"{tensorflow(facts)} will use the wrong ptxas", detail.strip(), quiet=_optional(facts))
+    detail = f"It takes `{ptxas.ptxas}`, version {ptxas.version}, which {shortfall.reason}."
+    return _foreseen(facts, "will use the wrong ptxas", detail)
 
 
-def _flag_name(seen: Sighting, _: Facts | None) -> Note | None:
-    found = re.search(r"in ((?:TF_)?XLA_FLAGS): (\S{1,80})", seen.text)
+def _flag_name(seen: Evidence, _: Facts | None) -> Note | None:
+    found = re.search(r"in ((?:TF_)?XLA_FLAGS): (-{0,2}\w{1,80})", seen.text)
     return Note(title=f"{found[1]} holds a flag that XLA does not know: {found[2]}") if found else None
 
 
@@ -144,6 +189,7 @@ RULES = (
         "first operation, set `XLA_FLAGS=--xla_gpu_cuda_data_dir=FOLDER`, where FOLDER contains `nvvm/libdevice`. "
         "`%tfcheck fix` (in a script, `tfnbcheck.fix()`) finds the folder for you.",
         link="xla",
+        lifetime=Lifetime.PROCESS,
         broken="""
             libdevice {not found at|is required by this HLO module}
             libdevice.10.bc ... not found
@@ -153,10 +199,10 @@ RULES = (
             Can't find {libdevice directory|directory containing CUDA libdevice}
         """,
         symptoms="{JIT compilation failed|Generating device code failed}",
-        more=_SEARCHED,
+        further_lines=_SEARCHED,
         forecast=_no_libdevice,
         remedy=_point_xla,
-        burns=True,
+        needs_restart_after_failure=True,
     ),
     Rule(
         "ptxas-too-old",
@@ -166,6 +212,7 @@ RULES = (
         "Install the nvcc wheel for your CUDA (`pip install -U nvidia-cuda-nvcc-cu12`) and put its `bin` folder first "
         "on `PATH`. `%tfcheck fix` (in a script, `tfnbcheck.fix()`) does that for you.",
         link="xla",
+        lifetime=Lifetime.PROCESS,
         broken="""
             XLA requires ptxas version
             {ptxas too old|ptxas is too old}
@@ -184,7 +231,7 @@ RULES = (
         explains=("ptxas-missing", "libdevice-missing"),
         forecast=_wrong_ptxas,
         remedy=_point_xla,
-        burns=True,
+        needs_restart_after_failure=True,
     ),
     Rule(
         "ptxas-missing",
@@ -196,6 +243,7 @@ RULES = (
         "alone: `pip install nvidia-cuda-nvcc-cu12` (`-cu11` up to TensorFlow 2.14), then run `%tfcheck fix` (in a "
         "script, `tfnbcheck.fix()`).",
         link="xla",
+        lifetime=Lifetime.XLA_TOOLS,
         broken="""
             ptxas returned an error during compilation ... Failed to launch ptxas
             No PTX compilation provider is available
@@ -213,7 +261,8 @@ RULES = (
             Relying on driver to perform ptx compilation
             ptxas exited with non-zero error code {-1|4294967295}
         """,
-        more=rf"{_SEARCHED}|Relying on driver to perform|Modify \$PATH to customize|This message will be only logged",
+        further_lines=rf"{_SEARCHED}|Relying on driver to perform"
+        r"|Modify \$PATH to customize|This message will be only logged",
         explains=("libdevice-missing",),
         unless="{ptxas fatal|Unsupported .version}",
         forecast=_no_ptxas,

@@ -6,10 +6,8 @@ A kernel holds a lock on its note, which shows that it is alive even to another 
 
 from __future__ import annotations
 
-import faulthandler
 import json
 import os
-import signal
 import sys
 import tempfile
 import time
@@ -17,19 +15,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..capture.hooks import Hooks
-
 FORMAT = 1
 MAX_AGE = 7 * 24 * 3600
 MAX_RECORDS = 50
 TAIL = 32 << 10
-_FIELDS: dict[str, Any] = {"format": int, "of": list, "cell": (int, type(None)), "line": str, "offset": int}
-_VS_CODE = "__vsc_ipynb_file__"
+# The format also has a `line`. It is written empty and never read, because a cell's source can hold a secret.
+_FIELDS: dict[str, Any] = {"format": int, "of": list, "cell": (int, type(None)), "offset": int}
 
 
 class Remains(NamedTuple):
     cell: int | None
-    first_line: str
     output: bytes
 
 
@@ -44,73 +39,29 @@ def private_folder() -> Path:
     return folder
 
 
-def vs_code_notebook(shell: Any) -> Any:
-    return shell.user_ns.get(_VS_CODE)
-
-
-def _jupyter_notebook() -> str | None:
-    name = os.environ.get("JPY_SESSION_NAME")
-    if name and sys.platform != "win32":
-        import psutil  # ipykernel has imported it
-
-        with suppress(psutil.Error, KeyError, ValueError):
-            if psutil.Process(int(os.environ["JPY_PARENT_PID"])).environ().get("JPY_SESSION_NAME") == name:
-                return None  # only inherited: that notebook runs this one, as with `!papermill`
-    return name
-
-
-def _identities(shell: Any) -> list[str]:
-    """Names that this kernel shares with the notebook's earlier kernels, and with no other notebook's."""
-    if not hasattr(shell, "kernel"):
-        return [f"terminal {os.getppid()}"]
-    connection = getattr(getattr(shell.kernel, "parent", None), "abs_connection_file", None)
-    names = [f"kernel {connection}"] if connection else []  # survives a restart, except in VS Code
-    if notebook := vs_code_notebook(shell) or _jupyter_notebook():
-        inode = 0
-        with suppress(OSError):  # after a rename, a new notebook can get the old name
-            inode = os.stat(notebook).st_ino
-        names.append(f"notebook {inode} {os.path.abspath(notebook)}")
-    return names
-
-
 class Journal:
-    def __init__(self, shell: Any) -> None:
-        self._shell, self._hooks = shell, Hooks()
+    """This kernel's note. The thread that runs the cells writes it."""
+
+    def __init__(self, identities: list[str]) -> None:
         self._note = private_folder() / f"{os.getpid()}-{os.urandom(4).hex()}.json"
         self.spool = self._note.with_suffix(".spool")
         self._file = open(self._note, "xb", 0, opener=lambda path, flags: os.open(path, flags, 0o600))  # noqa: SIM115
         _lock(self._file.fileno())
         self._length, self._touched = 0, time.monotonic()
-        self._identify()
-        self.mark(None, "", 0)
-        self._leave_traces()
+        self.identify(identities)
+        self.mark(None, 0)
 
-    def _identify(self) -> None:
-        self._vs_code, self._identities = vs_code_notebook(self._shell), _identities(self._shell)
-        self._head = json.dumps({"format": FORMAT, "of": self._identities})[:-1]
+    def identify(self, identities: list[str]) -> None:
+        """`identities` are names that this kernel shares with the notebook's earlier kernels, and with no others."""
+        self._identities = identities
+        self._head = json.dumps({"format": FORMAT, "of": identities, "line": ""})[:-1]
 
-    def _leave_traces(self) -> None:
-        """faulthandler writes from C, so it works while another thread holds the GIL."""
-        if not faulthandler.is_enabled():  # the only trace that a segfault or an illegal instruction leaves
-            faulthandler.enable(2, all_threads=False)
-            self._hooks.callback(faulthandler.disable)
-        if sys.platform != "win32" and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+    def fileno(self) -> int:
+        """Anything that is written here, after the note, shows that the kernel was asked to end."""
+        return self._file.fileno()
 
-            def stop_tracing() -> None:
-                if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:  # or this would remove the user's handler
-                    faulthandler.unregister(signal.SIGTERM)
-
-            # VS Code restarts by this signal alone, and Jupyter when a kernel does not answer. The stack that it
-            # leaves after the note tells such an end from a kill. A worker pool sends it to its forks.
-            faulthandler.register(signal.SIGTERM, file=self._file, all_threads=False, chain=True)
-            self._hooks.callback(stop_tracing)
-            self._hooks.in_forked_child(stop_tracing)
-
-    def mark(self, cell: int | None, source: str, offset: int) -> None:
-        if not self._vs_code and vs_code_notebook(self._shell):  # it is set after the start-up files have run
-            self._identify()
-        first_line = json.dumps(source[:2000].lstrip().partition("\n")[0][:120]) if source else '""'
-        note = f'{self._head}, "cell": {cell or "null"}, "line": {first_line}, "offset": {offset}}}'.encode()
+    def mark(self, cell: int | None, offset: int) -> None:
+        note = f'{self._head}, "cell": {cell or "null"}, "offset": {offset}}}'.encode()
         self._length = max(self._length, len(note))  # each note covers the whole of the last, in one write
         try:
             self._file.seek(0)
@@ -126,8 +77,7 @@ class Journal:
                 os.utime(self._note)
 
     def discard(self) -> None:
-        """Windows removes no open file, so call this again once the spool is closed."""
-        self._hooks.close()
+        """Windows removes no open file. There, the spool removes its own as it closes."""
         self._file.close()
         _remove(self._note)
 
@@ -187,7 +137,7 @@ def _remains(path: Path, note: dict[str, Any]) -> Remains | None:
     # On Windows, VS Code restarts by a kill that leaves no trace, and the system kills nothing for want of memory.
     if note["requested"] or (sys.platform == "win32" and note["cell"] is None and not output):
         return None
-    return Remains(note["cell"], note["line"], output)
+    return Remains(note["cell"], output)
 
 
 def _tail(spool: Path, offset: int) -> bytes:
@@ -205,7 +155,7 @@ def _trim(path: Path, note: dict[str, Any], modified: float) -> None:
     with suppress(OSError):
         if spool.stat().st_size > TAIL:
             spool.write_bytes(_tail(spool, note["offset"]))
-            path.write_text(json.dumps({**note, "offset": 0}))
+            path.write_text(json.dumps({**note, "line": "", "offset": 0}))
             os.utime(path, (modified, modified))
 
 

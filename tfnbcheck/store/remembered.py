@@ -27,7 +27,7 @@ if __import__("os").path.realpath(__import__("sys").prefix) == {prefix!a}:
 """
 
 
-class Memory(NamedTuple):
+class Entries(NamedTuple):
     causes: tuple[str, ...]
     enabled: bool
     damaged: tuple[str, ...]  # a message for each file that cannot be read
@@ -71,11 +71,11 @@ def _fault(path: Path) -> str:
     return "" if stored == FORMAT else "was written by a newer tfnbcheck"
 
 
-def read() -> Memory:
+def read() -> Entries:
     faults = {path: _fault(path) for path in sorted(folder().glob("*.json"))}
     names = [path.stem for path, fault in faults.items() if not fault]
     damaged = [f"`{path}` {fault}, so it is ignored and left as it is." for path, fault in faults.items() if fault]
-    return Memory(tuple(name for name in names if name != ENABLED), ENABLED in names, tuple(damaged))
+    return Entries(tuple(name for name in names if name != ENABLED), ENABLED in names, tuple(damaged))
 
 
 def remember(name: str) -> None:
@@ -94,13 +94,13 @@ def remember(name: str) -> None:
 
 def forget(name: str | None = None) -> list[str]:
     """Remove one entry, or every cause, and with the last entry every trace. Returns what was removed."""
-    memory = read()
-    entries = [*memory.causes, *[ENABLED] * memory.enabled]
+    stored = read()
+    entries = [*stored.causes, ENABLED] if stored.enabled else list(stored.causes)
     gone = [entry for entry in entries if entry == name or (name is None and entry != ENABLED)]
     for entry in gone:
         (folder() / f"{entry}.json").unlink(missing_ok=True)
     # A file that cannot be read may be a newer release's, so only forgetting everything stops kernels from seeing it.
-    if gone == entries and not (name and memory.damaged):
+    if gone == entries and not (name and stored.damaged):
         shared, own = _startup_files()
         for path in (shared, own):
             with suppress(OSError):

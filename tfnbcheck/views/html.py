@@ -1,4 +1,4 @@
-"""Static HTML, which survives saving and export. All text goes through `escape`, which also redacts it."""
+"""Static HTML, which survives saving and export. Our own words go through `escape`, and others' through `quote`."""
 
 from __future__ import annotations
 
@@ -8,15 +8,18 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Iterable, Sequence
 
-from ..model import Crash, Facts, Finding, Fix, Gpu, Outcome, Report, Verification
-from . import summary, text
-from .redact import redact, redact_command
+from ..model.facts import Facts, Gpu
+from ..model.findings import Crash, Finding, Hint, Report, Verification
+from ..model.fixes import Fix, Outcome
+from . import redact, summary, text
+from .chain import chain
 
 HOLDERS = 4  # named for each GPU
 _KEYS = {
     "memory": '<span class="tfnb-key tfnb-area" aria-hidden="true">■</span>',
     "load": '<span class="tfnb-key" aria-hidden="true">━</span>',
 }
+_DIM = "color:var(--jp-ui-font-color2,#777)"
 _NO_MATHS = "tex2jax_ignore mathjax_ignore"  # or MathJax reads `$PATH ... $HOME` as a formula
 # A page served over plain HTTP has no clipboard, and a frame may be refused it: then the text is shown and selected.
 _COPY = (
@@ -46,27 +49,31 @@ def page(body: str) -> str:
 
 
 def escape(words: str) -> str:
-    return html.escape(redact(words))
+    return html.escape(redact.own(words))
 
 
 def prose(words: str) -> str:
     return re.sub(r"`([^`]*)`", r"<code>\1</code>", escape(words)).replace("\n", "<br>")
 
 
-def pre(lines: Iterable[str]) -> str:
-    return '<pre tabindex="0">{}</pre>'.format(escape("\n".join(lines)))
+def quote(lines: Iterable[str]) -> str:
+    """Text that we did not write."""
+    return '<pre tabindex="0">{}</pre>'.format(html.escape(redact.outside("\n".join(lines))))
 
 
 def copyable(content: str, label: str = "Copy", hidden: bool = False) -> str:
-    shown = f"<pre hidden>{escape(content)}</pre>" if hidden else pre([content])
-    return f'{shown}<button type="button" hidden onclick="{_COPY}">{label}</button>'
+    """`content` is redacted already."""
+    attribute = "hidden" if hidden else 'tabindex="0"'
+    return (
+        f'<pre {attribute}>{html.escape(content)}</pre><button type="button" hidden onclick="{_COPY}">{label}</button>'
+    )
 
 
 def details(title: str, body: str) -> str:
     return f"<details><summary>{escape(title)}</summary>{body}</details>"
 
 
-def table(header: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> str:
+def table(header: tuple[str, ...], rows: Sequence[Sequence[str]]) -> str:
     head = "".join(f'<th scope="col">{name}</th>' for name in header)
     body = "".join("<tr>{}</tr>".format("".join(f"<td>{escape(cell)}</td>" for cell in row)) for row in rows)
     grid = f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
@@ -82,29 +89,29 @@ def line(state: str, words: str) -> str:
 
 
 def _title(state: str, words: str) -> str:
-    return f'<div class="tfnb-title tfnb-{state}">{_mark(state)}<b>{escape(words)}</b></div>'
+    return f'<div class="tfnb-title tfnb-{state}">{_mark(state)}<b>{prose(words)}</b></div>'
 
 
 def _card(state: str, title: str, body: str, titled: bool = True) -> str:
-    heading = _title(state, title) * titled
+    heading = _title(state, title) if titled else ""
     return f'<div class="tfnb-card tfnb-{state}" role="group" aria-label="{escape(title)}">{heading}{body}</div>'
 
 
 def _steps(fix: Fix) -> str:
-    commands = copyable("\n".join(map(redact_command, fix.commands))) if fix.commands else ""
+    commands = copyable("\n".join(map(redact.command, fix.commands))) if fix.commands else ""
     return f"<div><b>{escape(fix.title)}:</b> {prose(fix.steps)}{commands}</div>"
 
 
 def _explanation(found: Finding) -> str:
-    advice, more = "".join(_steps(fix) for fix in found.fixes if fix.when == "manual"), ""
+    advice, more = "".join(map(_steps, found.manual)), ""
     if fix := found.automatic:
-        more = details("What this changes", prose("\n".join(summary.changes(fix))))
+        more = details("What this changes", prose(summary.changes(fix)))
         more += details("By hand", advice) if advice else ""
         late = ", then restart the kernel" if fix.when == "restart" else ""
-        advice = f"<div><b>Fix:</b> {prose(f'{fix.title}. Run `{summary.command(found)}`{late}.')}</div>"
+        advice = f"<div><b>Fix:</b> {prose(f'{fix.title}. Run `{summary.command(found, fix)}`{late}.')}</div>"
     if found.evidence:
         where = f" from cell {', '.join(map(str, found.cells))}" if found.cells else ""
-        more += details(f"Evidence{where}", pre(found.evidence))
+        more += details(f"Evidence{where}", quote(found.evidence))
     name = f'<span class="tfnb-dim" style="margin-left:auto">{found.id}</span>'
     return f'<div>{prose(found.detail)}</div>{advice}<div class="tfnb-more">{more}{name}</div>'
 
@@ -114,18 +121,19 @@ def finding(found: Finding, titled: bool = True) -> str:
 
 
 def _example(found: Finding) -> str:
-    return escape(redact("".join(found.evidence[-1:]))[:300])  # cut first, a secret might no longer be recognised
+    """Redacted before it is cut, or a secret might no longer be recognised."""
+    return html.escape(redact.outside("".join(found.evidence[-1:]))[:300])
 
 
-def fold(findings: list[Finding]) -> str:
+def fold(findings: list[Finding], framework: str) -> str:
     """Styled in place: a style sheet in every cell would add up."""
-    dim = "color:var(--jp-ui-font-color2,#777)"
     rows = "".join(
         f'<div style="margin:4px 1em"><b>{found.count:,} × {escape(found.title)}.</b> {prose(found.detail)}'
-        f'<pre style="white-space:pre-wrap;margin:0;{dim}">{_example(found)}</pre></div>'
+        f'<pre style="white-space:pre-wrap;margin:0;{_DIM}">{_example(found)}</pre></div>'
         for found in findings
     )
-    title = f'<summary style="cursor:pointer;display:list-item;{dim}">{escape(summary.fold_title(findings))}</summary>'
+    words = escape(summary.fold_title(findings, framework))
+    title = f'<summary style="cursor:pointer;display:list-item;{_DIM}">{words}</summary>'
     return f'<details class="{_NO_MATHS}" style="font-size:12px">{title}{rows}</details>'
 
 
@@ -133,24 +141,29 @@ def _chain(report: Report, facts: Facts) -> str:
     links = "".join(
         f'<div role="listitem" class="tfnb-link tfnb-{link.state}">{_mark(link.state)}<b>{link.label}</b> '
         f'<span class="tfnb-dim">{escape(link.text)}</span></div>'
-        for link in summary.chain(report, facts)
+        for link in chain(report, facts)
     )
     return f'<div class="tfnb-chain" role="list" aria-label="From the GPU to TensorFlow">{links}</div>'
 
 
+def hint(found: Hint) -> str:
+    return f'<div class="tfnb-dim">{prose(text.hint(found))}</div>'
+
+
 def overview(report: Report) -> str:
-    """The verdict, the chain and the findings."""
-    state, title = summary.headline(report)
-    cards = [finding(found, not (report.facts and found.title == title)) for found in report.problems]
-    heading = _title(state, title)
+    """The verdict, the chain and the findings. Under the chain, a card does not repeat the verdict's words."""
+    headline, parts = summary.headline(report), []
     if report.facts:
-        heading += _chain(report, report.facts)
-    elif cards:
-        heading = ""
-    if report.unexplained and report.verdict != "broken":
-        cards.append(_card("unexplained", "Errors that no rule knows", pre(report.unexplained)))
-    harmless = [found for found in report.findings if found.severity == "harmless" and found.count]
-    return "".join([heading, *cards, fold(harmless) if harmless else ""])
+        parts += [_title(headline.state, headline.text), _chain(report, report.facts)]
+    elif not report.problems:
+        parts.append(_title(headline.state, headline.text))
+    parts += [finding(found, titled=not (report.facts and found is headline.finding)) for found in report.problems]
+    if errors := summary.unknown_errors(report):
+        parts.append(_card("unexplained", "Errors that no rule knows", quote(errors)))
+    parts += map(hint, report.hints)
+    if harmless := summary.harmless(report):
+        parts.append(fold(harmless, report.framework))
+    return "".join(parts)
 
 
 def libraries(facts: Facts) -> str:
@@ -160,7 +173,7 @@ def libraries(facts: Facts) -> str:
 
 
 def variables(facts: Facts) -> str:
-    rows = summary.variable_rows(facts)
+    rows = [(name, redact.outside(value), remark) for name, value, remark in summary.variable_rows(facts)]
     return table(("Name", "Value", "Note"), rows) if rows else "<div>No variable that bears on the GPU is set.</div>"
 
 
@@ -181,7 +194,8 @@ def _history(samples: Sequence[Gpu], length: int) -> str:
 
 
 def _pair(*sides: str, dim: bool = False) -> str:
-    return f'<div class="tfnb-pair{" tfnb-dim" * dim}"><span>{sides[0]}</span><span>{sides[1]}</span></div>'
+    classes = "tfnb-pair tfnb-dim" if dim else "tfnb-pair"
+    return f'<div class="{classes}"><span>{sides[0]}</span><span>{sides[1]}</span></div>'
 
 
 def meters(history: Sequence[tuple[Gpu, ...]], length: int = 0) -> str:
@@ -193,7 +207,8 @@ def meters(history: Sequence[tuple[Gpu, ...]], length: int = 0) -> str:
         body = _pair(f"<b>{gpu.index} · {escape(gpu.name)}</b>", f'<span class="tfnb-dim">{heat}</span>')
         if length:
             body += _history([one for sample in history for one in sample if one.index == gpu.index], length)
-        body += _pair(*(_KEYS[name] * bool(length) + figures[name] if name in figures else "" for name in _KEYS))
+            figures.update({name: key + figures[name] for name, key in _KEYS.items() if name in figures})
+        body += _pair(figures.get("memory", ""), figures.get("load", ""))
         holders = sorted(gpu.holders if length else (), key=lambda holder: (not holder.own, -(holder.memory or 0)))
         for holder in holders[:HOLDERS]:
             who = "This kernel" if holder.own else f"{holder.name or 'Another process'} (PID {holder.pid})"
@@ -211,8 +226,10 @@ def outcomes(results: Iterable[Outcome]) -> str:
         parts.append(line(state, ". ".join(filter(None, [title, outcome.message]))))
         if outcome.fix and outcome.fix.when == "manual":
             parts.append(_steps(outcome.fix))
-        elif outcome.fix and outcome.status == "planned" and not outcome.fix.install:
-            parts.append("<div>{}</div>".format(prose("\n".join(summary.changes(outcome.fix)))))
+        elif outcome.fix and outcome.status == "planned" and not outcome.fix.installs:
+            parts.append(f"<div>{prose(summary.changes(outcome.fix))}</div>")
+        if outcome.output:
+            parts.append(quote(outcome.output))
     return "".join(parts)
 
 
@@ -222,8 +239,7 @@ def verification(result: Verification) -> str:
 
 
 def crash(record: Crash) -> str:
-    body = f"<div>That cell began with <code>{escape(record.first_line)}</code></div>" if record.first_line else ""
-    body += f"<div>Its last native lines:{pre(record.last_lines)}</div>" if record.last_lines else ""
-    for found in record.report.problems[:1]:
-        body += f"<div><b>{escape(found.title)}</b></div>{_explanation(found)}"
+    body = f"<div>Its last native lines:{quote(record.last_lines)}</div>" if record.last_lines else ""
+    if record.cause:
+        body += f"<div><b>{escape(record.cause.title)}</b></div>{_explanation(record.cause)}"
     return _card("broken", text.crash_title(record), body)

@@ -5,60 +5,78 @@ from __future__ import annotations
 import re
 from typing import Iterable, Iterator, Sequence
 
-from .. import __version__
-from ..model import Facts, Report
-from . import summary
-from .redact import redact
+from ..model.facts import Facts, Install
+from ..model.faults import Fault
+from ..model.findings import Report
+from ..version import __version__
+from . import redact, summary
 
 
 def _plain(text: str) -> str:
-    return re.sub(r"[\\`*_\[\]<>|&#~]", r"\\\g<0>", " ".join(redact(text, strict=True).split()))
+    return re.sub(r"[\\`*_\[\]<>|&#~]", r"\\\g<0>", " ".join(redact.own(text, strict=True).split()))
 
 
 def _prose(text: str) -> str:
     parts = text.split("`")
     if len(parts) % 2 == 0:
         return _plain(text)
-    code = [f"`{redact(part, strict=True)}`" if n % 2 else _plain(f".{part}.")[1:-1] for n, part in enumerate(parts)]
+    code = [
+        f"`{redact.own(part, strict=True)}`" if n % 2 else _plain(f".{part}.")[1:-1] for n, part in enumerate(parts)
+    ]
     return " ".join("".join(code).split())
 
 
 def _block(lines: Iterable[str]) -> str:
-    text = redact("\n".join(lines), strict=True)
+    text = redact.outside("\n".join(lines), strict=True)
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}text\n{text}\n{fence}"
 
 
-def _table(title: str, header: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> Iterator[str]:
+def _table(title: str, header: tuple[str, ...], rows: Sequence[Sequence[str]]) -> Iterator[str]:
     if rows:
         lines = [header, ("---",) * len(header), *(tuple(map(_plain, row)) for row in rows)]
         yield f"### {title}\n\n" + "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
+def _build(install: Install | None) -> str:
+    if install is None:
+        return "not installed"
+    target = f"CUDA {install.cuda}, cuDNN {install.cudnn}" if install.build == "cuda" else install.build.upper()
+    return f"{install.package.name} {install.version}, built for {target}"
+
+
 def _machine(facts: Facts) -> list[tuple[str, ...]]:
-    tf, driver = facts.tensorflow, facts.driver
-    built = f"CUDA {tf.cuda}, cuDNN {tf.cudnn}" if tf and tf.build == "cuda" else tf and tf.build.upper()
+    system, driver = facts.system, facts.driver
+    container = ", in a container" if system.container else ""
     rows = [
-        ("System", f"{facts.system.description}, {facts.system.machine}{', in a container' * facts.system.container}"),
+        ("System", f"{system.description}, {system.machine}{container}"),
         ("Python", f"{facts.process.python} ({facts.process.executable})"),
-        ("TensorFlow", f"{tf.package.name} {tf.version}, built for {built}" if tf else "not installed"),
+        (facts.framework, _build(facts.install)),
         ("Stage", facts.process.stage.name.lower()),
         ("Driver", f"{driver.version}, up to CUDA {driver.cuda}, cuInit {driver.init}" if facts.has_card else "none"),
     ]
     return [*rows, *((f"GPU {gpu.index}", ", ".join([gpu.name, *summary.gpu_figures(gpu)])) for gpu in driver.gpus)]
 
 
-def report(result: Report) -> str:
-    parts = ["## tfnbcheck report", f"**{result.verdict}**: {_plain(summary.headline(result)[1])}"]
+def _tables(facts: Facts) -> Iterator[str]:
+    versions = [(name, package.version) for name, package in sorted(facts.packages.items())]
+    variables = [(name, redact.outside(value, strict=True), note) for name, value, note in summary.variable_rows(facts)]
+    yield from _table("Machine", ("", ""), _machine(facts))
+    yield from _table("Libraries", ("Wanted", "State", "Version", "From"), summary.library_rows(facts))
+    yield from _table("Variables", ("Name", "Value", ""), variables)
+    yield from _table("Packages", ("Name", "Version"), [*versions, ("tfnbcheck", __version__)])
+
+
+def report(result: Report, earlier_faults: Sequence[Fault] = ()) -> str:
+    parts = ["## tfnbcheck report", f"**{result.verdict}**: {_prose(summary.headline(result).text)}"]
     for finding in result.problems:
         parts += [f"### {finding.id} ({finding.severity})", f"{_prose(finding.title)}. {_prose(finding.detail)}"]
-        parts += [_block(finding.evidence)] if finding.evidence else []
+        if finding.evidence:
+            parts.append(_block(finding.evidence))
     if result.unexplained:
         parts += ["### Errors that no rule knows", _block(result.unexplained)]
-    if facts := result.facts:
-        versions = [(name, package.version) for name, package in sorted(facts.packages.items())]
-        parts += _table("Machine", ("", ""), _machine(facts))
-        parts += _table("Libraries", ("Wanted", "State", "Version", "From"), summary.library_rows(facts))
-        parts += _table("Variables", ("Name", "Value", ""), summary.variable_rows(facts))
-        parts += _table("Packages", ("Name", "Version"), [*versions, ("tfnbcheck", __version__)])
+    if result.facts:
+        parts += _tables(result.facts)
+    for fault in {fault.part: fault for fault in (*earlier_faults, *result.faults)}.values():
+        parts += [f"### A fault in tfnbcheck's {fault.part}", _block([fault.traceback.rstrip()])]
     return "\n\n".join(parts) + "\n"

@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 from typing import Literal, NamedTuple
 
-from ..model import Facts, Finding, Fix, Gpu, Library, Report
+from ..model.facts import Facts, Gpu, Library
+from ..model.findings import Finding, Report
+from ..model.fixes import Fix
 
 State = Literal["ok", "broken", "degraded", "unexplained", "off"]
 MARKS = {"ok": "✔", "broken": "✖", "degraded": "▲", "unexplained": "?", "off": "–", "harmless": "·"}
@@ -26,84 +28,66 @@ _VARIABLES = re.compile(
 )
 
 
-class Link(NamedTuple):
-    label: str
+class Headline(NamedTuple):
     state: State
     text: str
+    finding: Finding | None = None  # the one whose title it is
 
 
 def state(finding: Finding) -> State:
-    return "off" if finding.quiet else "broken" if finding.severity == "broken" else "degraded"
+    if finding.quiet:
+        return "off"
+    return "broken" if finding.severity == "broken" else "degraded"
 
 
-def headline(report: Report) -> tuple[State, str]:
-    """Will TensorFlow use the GPU?"""
-    facts, root = report.facts, next(iter(report.problems), None)
-    if root and (root.severity == "broken" or facts is None):
-        return state(root), root.title
-    if facts is None or facts.tensorflow is None:
-        if report.unexplained:
-            return "unexplained", "This has an error, but it is not a known problem with the environment"
-        return "ok", "Nothing in these lines is a problem"
-    name, count = f"TensorFlow {facts.tensorflow.version}".strip(), len(facts.driver.visible)
+def _device(report: Report, facts: Facts) -> str:
+    name, count = facts.release_name, len(facts.driver.visible)
     if report.gpu_usable:
         cards = f"{count} GPUs ({facts.gpu_name})" if count > 1 else facts.gpu_name
         device = "Mac's GPU, through Metal" if facts.system.os == "macos" else cards
-        text = f"{name} {'uses' if facts.process.listed else 'will use'} your {device}"
-    elif report.gpu_usable is None:
-        kind = "is a ROCm build" if facts.tensorflow.build == "rocm" else "does not say what it needs"
-        text = f"{name} {kind}: only a listing can tell whether it gets the GPU"
-    elif facts.system.os == "macos":
-        text = f"{name} will run on the CPU: tensorflow-metal is not installed"
-    else:
-        text = f"{name} will run on the CPU: {'it listed no GPU' if facts.has_card else 'no NVIDIA GPU here'}"
+        return f"{name} {'uses' if facts.process.listed else 'will use'} your {device}"
+    if report.gpu_usable is None:
+        kind = "is a ROCm build" if facts.install and facts.install.build == "rocm" else "does not say what it needs"
+        return f"{name} {kind}, so whether it gets the GPU is not known until it lists its devices"
+    if facts.system.os == "macos":
+        return f"{name} will run on the CPU: tensorflow-metal is not installed"
+    return f"{name} will run on the CPU: {'it listed no GPU' if facts.has_card else 'no NVIDIA GPU here'}"
+
+
+def headline(report: Report) -> Headline:
+    """Will the framework use the GPU?"""
+    facts, root = report.facts, report.root
+    if root and (root.severity == "broken" or facts is None):
+        return Headline(state(root), root.title, root)
+    if report.failed_import:
+        return Headline("unexplained", f"`import {report.failed_import}` failed, and tfnbcheck does not know why")
+    if report.faults:
+        parts = ", ".join(dict.fromkeys(fault.part for fault in report.faults))
+        return Headline("unexplained", f"tfnbcheck could not finish its checks, because of a fault in its {parts}")
+    if facts is None or facts.install is None:
+        if report.unexplained:
+            return Headline("unexplained", "This has an error, and tfnbcheck does not know its cause")
+        return Headline("ok", "Nothing in these lines is a problem")
     if any(not finding.quiet for finding in report.problems):
-        return "degraded", text
-    return "unexplained" if report.verdict == "unexplained" else "ok", text
+        return Headline("degraded", _device(report, facts))
+    return Headline("unexplained" if report.unexplained else "ok", _device(report, facts))
+
+
+def _brief_device(report: Report) -> str:
+    if report.gpu_usable is None:
+        return "GPU unknown"
+    if report.gpu_usable:
+        return "GPU"
+    return "no GPU" if any(finding.blocks and not finding.quiet for finding in report.problems) else "CPU"
 
 
 def brief(report: Report, gpus: tuple[Gpu, ...]) -> str:
-    """For a status bar: the device that TensorFlow gets, and the memory of all GPUs."""
-    device = "CPU" if report.verdict != "broken" or report.problems[0].quiet else "no GPU"
-    device = "GPU" if report.gpu_usable else "GPU unknown" if report.gpu_usable is None else device
-    known = [gpu for gpu in gpus if gpu.memory_total]
-    used, total = sum(gpu.memory_used or 0 for gpu in known), sum(gpu.memory_total or 0 for gpu in known)
-    return f"TensorFlow: {device}" + f" · {gibibytes(used)} of {gibibytes(total)} GiB" * bool(known)
-
-
-def chain(report: Report, facts: Facts) -> list[Link]:
-    """From the card to TensorFlow. A link is `off` if nothing depends on it here."""
-    tf, cudnn, ptxas = facts.tensorflow, facts.library("cudnn"), facts.xla and facts.xla.ptxas
-    libraries = [one for one in facts.libraries[2:] if one.needed and one is not cudnn]
-    count = len(facts.driver.gpus)
-    links: dict[str, tuple[str, object]] = {
-        "gpu": ("GPU", facts.has_card and f"{f'{count} × ' if count > 1 else ''}{facts.gpu_name}"),
-        "driver": ("Driver", facts.has_card and (facts.driver.version or "unknown")),
-        "libraries": ("CUDA libraries", libraries and f"{sum(one.ok for one in libraries)} of {len(libraries)} found"),
-        "cudnn": ("cuDNN", cudnn and (cudnn.version or ("found" if cudnn.ok else "not found"))),
-        "xla": ("XLA tools", facts.xla and (f"ptxas {ptxas.version}" if ptxas else "no ptxas")),
-        "tensorflow": ("TensorFlow", tf and (tf.version or "installed")),
-    }
-    if facts.system.os == "macos":
-        metal = facts.packages.get("tensorflow-metal")
-        links = {"metal": ("tensorflow-metal", metal and metal.version), "tensorflow": links["tensorflow"]}
-    states: dict[str, State] = {}
-    for finding in reversed(report.problems):
-        link = "metal" if "tensorflow-metal" in finding.title and "metal" in links else finding.link
-        if link not in states or not finding.quiet:
-            states[link] = state(finding)
-    if cudnn and not cudnn.ok and states.get("libraries") != "off":
-        states["cudnn"] = "broken"
-        if states.get("libraries") == "broken" and all(one.ok for one in libraries):
-            del states["libraries"]
-    return [
-        Link(
-            label,
-            states.get(key, "ok" if text else "off"),
-            str(text or ("none" if key in ("gpu", "metal", "tensorflow") else "not used")),
-        )
-        for key, (label, text) in links.items()
-    ]
+    """For a status bar: the device that the framework gets, and the memory of all GPUs."""
+    words = f"{report.framework}: {_brief_device(report)}"
+    if known := [gpu for gpu in gpus if gpu.memory_total]:
+        used, total = sum(gpu.memory_used or 0 for gpu in known), sum(gpu.memory_total or 0 for gpu in known)
+        words += f" · {gibibytes(used)} of {gibibytes(total)} GiB"
+    return words
 
 
 def _library_state(library: Library) -> str:
@@ -117,7 +101,7 @@ def library_rows(facts: Facts) -> list[tuple[str, ...]]:
     """Wanted, state, version, and where from."""
     rows: list[tuple[str, ...]] = []
     for library in facts.libraries:
-        status = _library_state(library) + " (optional)" * (not library.needed)
+        status = _library_state(library) if library.needed else f"{_library_state(library)} (optional)"
         rows.append((library.file, status, library.version, library.path or library.spare or ""))
     if xla := facts.xla:
         ptxas = xla.ptxas
@@ -166,28 +150,38 @@ def gpu_figures(gpu: Gpu) -> list[str]:
     return list(figures(gpu).values())
 
 
-def changes(fix: Fix) -> list[str]:
+def changes(fix: Fix) -> str:
     """What a fix changes, one thing a line."""
-    lines = [f"Installs `{requirement}`" for requirement in fix.install]
-    lines += [f"Unsets `{name}`" if value is None else f"Sets `{name}={value}`" for name, value in fix.env.items()]
-    return lines + [f"Loads `{path}`" for path in fix.preload]
+    return "\n".join(change.describe() for change in fix.changes)
 
 
-def command(finding: Finding) -> str:
+def command(finding: Finding, fix: Fix) -> str:
     """The one line that does what the finding's button does."""
-    fix = finding.automatic
-    if fix is None:
-        return ""
-    named = f" {finding.id}" if fix.consent != "process" else ""
-    return f"%tfcheck fix{named}{' --install' if fix.install else ' --remember' if fix.when == 'restart' else ''}"
+    words = ["%tfcheck", "fix"]
+    if fix.consent != "process":
+        words.append(finding.id)
+    if fix.installs:
+        words.append("--install")
+    elif fix.late:
+        words.append("--remember")
+    return " ".join(words)
 
 
 def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def fold_title(findings: list[Finding]) -> str:
+def fold_title(findings: list[Finding], framework: str) -> str:
     harmless = sum(finding.count for finding in findings if finding.severity == "harmless")
-    parts = [plural(harmless, "harmless TensorFlow message")] if harmless else []
+    parts = [plural(harmless, f"harmless {framework} message")] if harmless else []
     parts += [f"{plural(one.count, 'message')} about: {one.title}" for one in findings if one.severity != "harmless"]
     return "; ".join(parts)
+
+
+def harmless(report: Report) -> list[Finding]:
+    return [finding for finding in report.findings if finding.severity == "harmless" and finding.count]
+
+
+def unknown_errors(report: Report) -> tuple[str, ...]:
+    """Beside a broken cause, they are most likely its symptoms."""
+    return () if report.verdict == "broken" else report.unexplained

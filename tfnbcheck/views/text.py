@@ -1,12 +1,18 @@
-"""Plain text: for the command line, terminals, and the twin that is saved beside each HTML output."""
+"""Plain text: for the command line, terminals, and the twin that is saved beside each HTML output.
+
+With `shell`, it is for the command line: fixes are given as a script would apply them, and nothing is redacted.
+"""
 
 from __future__ import annotations
 
 import textwrap
 from typing import Iterable, Iterator, Sequence
 
-from ..model import Crash, Finding, Fix, Outcome, Report, Verification
-from . import summary
+from ..model.facts import Facts
+from ..model.findings import Crash, Finding, Hint, Report, Verification
+from ..model.fixes import Fix, Outcome
+from . import redact, summary
+from .chain import chain
 from .summary import MARKS
 
 WIDTH = 110
@@ -21,62 +27,73 @@ def _prose(text: str, indent: int = 2) -> Iterator[str]:
         )
 
 
-def _quote(lines: Iterable[str]) -> Iterator[str]:
-    for line in (line for text in lines for line in text.splitlines()):
+def _outside(text: str, shell: bool) -> str:
+    return text if shell else redact.outside(text)
+
+
+def _quote(lines: Iterable[str], shell: bool) -> Iterator[str]:
+    for line in _outside("\n".join(lines), shell).splitlines():
         yield f"    | {line if len(line) <= 300 else line[:299] + '…'}"
 
 
-def table(rows: Sequence[tuple[str, ...]]) -> str:
+def table(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows)]
     return "\n".join("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
+def _changes(fix: Fix) -> list[str]:
+    """Not wrapped, since they hold paths and values."""
+    return [f"    {line}" for line in summary.changes(fix).splitlines()]
+
+
 def _steps(fix: Fix, shell: bool) -> Iterator[str]:
     yield from _prose(f"{fix.title}: {fix.steps}")
-    yield from (f"      {command.lstrip('%') if shell else command}" for command in fix.commands)
+    yield from (f"      {command.lstrip('%') if shell else redact.command(command)}" for command in fix.commands)
 
 
 def finding(found: Finding, shell: bool = False) -> str:
-    """With `shell`, fixes are given as a script would apply them."""
     where = f" (cell {', '.join(map(str, found.cells))})" if found.cells else ""
     lines = [f"{MARKS[found.severity]} {found.title}{where} [{found.id}]", *_prose(found.detail)]
     if fix := found.automatic:
         restart = ", then restart the kernel" if fix.when == "restart" else ""
-        lines += _prose(f"Fix: {fix.title}. In a notebook, run `{summary.command(found)}`{restart}.")
+        lines += _prose(f"Fix: {fix.title}. In a notebook, run `{summary.command(found, fix)}`{restart}.")
         if shell and fix.consent == "process":
             lines += _prose('For a script, run `eval "$(tfnbcheck env)"` first, or call `tfnbcheck.fix()`.')
         elif shell:
-            lines += _prose("\n".join(summary.changes(fix)), 4)
-    for manual in found.fixes:
-        if manual.when == "manual" and (manual.commands or not fix):
+            lines += _changes(fix)
+    for manual in found.manual:
+        if manual.commands or not fix:
             lines += _steps(manual, shell)
-    return "\n".join([*lines, *_quote(found.evidence[:EVIDENCE])])
+    return "\n".join([*lines, *_quote(found.evidence[:EVIDENCE], shell)])
 
 
-def fold(findings: list[Finding]) -> str:
-    return f"▸ {summary.fold_title(findings)}"
+def fold(findings: list[Finding], framework: str) -> str:
+    return f"▸ {summary.fold_title(findings, framework)}"
 
 
-def headline(report: Report) -> str:
-    state, text = summary.headline(report)
-    return f"{MARKS[state]} {text}"
+def hint(found: Hint) -> str:
+    return f"Hint: {found.advice}"
+
+
+def _machine(result: Report, facts: Facts, shell: bool) -> list[str]:
+    links = [(f"{MARKS[part.state]} {part.label}", part.text) for part in chain(result, facts)]
+    gpus = [(f"GPU {gpu.index}", gpu.name, ", ".join(summary.gpu_figures(gpu))) for gpu in facts.driver.gpus]
+    variables = [(name, _outside(value, shell), remark) for name, value, remark in summary.variable_rows(facts)]
+    return [table(rows) for rows in (links, gpus, summary.library_rows(facts), variables) if rows]
 
 
 def report(result: Report, shell: bool = False) -> str:
-    cards = [finding(found, shell) for found in result.problems]
-    top = headline(result)
-    parts = cards if cards and result.problems[0].title in top else [top, *cards]
-    if result.unexplained and result.verdict != "broken":
-        parts.append("\n".join(["? Errors that no rule knows:", *_quote(result.unexplained[:EVIDENCE])]))
-    if harmless := [found for found in result.findings if found.severity == "harmless" and found.count]:
+    headline = summary.headline(result)
+    parts = [] if headline.finding else [f"{MARKS[headline.state]} {headline.text}"]
+    parts += [finding(found, shell) for found in result.problems]
+    if errors := summary.unknown_errors(result):
+        parts.append("\n".join(["? Errors that no rule knows:", *_quote(errors[:EVIDENCE], shell)]))
+    parts += map(hint, result.hints)
+    if harmless := summary.harmless(result):
         kinds = [line for found in harmless for line in _prose(f"{found.count:,} × {found.title}. {found.detail}")]
-        parts.append("\n".join([fold(harmless), *kinds]))
-    if facts := result.facts:
-        links = [(f"{MARKS[link.state]} {link.label}", link.text) for link in summary.chain(result, facts)]
-        gpus = [(f"GPU {gpu.index}", gpu.name, ", ".join(summary.gpu_figures(gpu))) for gpu in facts.driver.gpus]
-        parts += [
-            table(rows) for rows in (links, gpus, summary.library_rows(facts), summary.variable_rows(facts)) if rows
-        ]
+        parts.append("\n".join([fold(harmless, result.framework), *kinds]))
+    if result.facts:
+        parts += _machine(result, result.facts, shell)
     return "\n\n".join(parts)
 
 
@@ -96,18 +113,21 @@ def outcomes(results: Iterable[Outcome], shell: bool = False) -> str:
         if outcome.fix and outcome.fix.when == "manual":
             lines += _steps(outcome.fix, shell)
         elif outcome.fix and outcome.status == "planned":
-            lines += (f"    {change}" for change in summary.changes(outcome.fix))
+            lines += _changes(outcome.fix)
+        lines += _quote(outcome.output, shell)
     return "\n".join(lines)
 
 
-def step_rows(result: Verification) -> list[tuple[str, ...]]:
+def step_rows(result: Verification, shell: bool = False) -> list[tuple[str, ...]]:
     words = {"passed": "✔ matches the CPU", "wrong": "✖ wrong result", "failed": "✖ failed", "not run": "– not run"}
-    return [(step.name, words[step.status], " ".join(step.detail.split())) for step in result.steps]
+    return [(step.name, words[step.status], " ".join(_outside(step.detail, shell).split())) for step in result.steps]
 
 
 def verification_title(result: Verification) -> tuple[str, str]:
     passed = sum(step.status == "passed" for step in result.steps)
-    where = {"GPU": " on the GPU", "CPU": " on the CPU; TensorFlow listed no GPU"}.get(result.device, "")
+    where = {"GPU": " on the GPU", "CPU": f" on the CPU; {result.report.framework} listed no GPU"}.get(
+        result.device, ""
+    )
     state = result.report.verdict if passed < len(result.steps) or result.report.verdict == "broken" else "ok"
     return state, f"{passed} of {len(result.steps)} checks passed{where}"
 
@@ -115,7 +135,7 @@ def verification_title(result: Verification) -> tuple[str, str]:
 def verification(result: Verification, shell: bool = False) -> str:
     state, title = verification_title(result)
     cards = [finding(found, shell) for found in result.report.problems if not found.quiet]
-    return "\n\n".join([f"{MARKS[state]} {title}\n{table(step_rows(result))}", *cards])
+    return "\n\n".join([f"{MARKS[state]} {title}\n{table(step_rows(result, shell))}", *cards])
 
 
 def crash_title(crash: Crash) -> str:
@@ -124,8 +144,7 @@ def crash_title(crash: Crash) -> str:
 
 
 def crash(record: Crash) -> str:
-    lines = [
-        f"✖ {crash_title(record)}{f': {record.first_line}' if record.first_line else ''}",
-        *_quote(record.last_lines),
-    ]
-    return "\n".join([*lines, *(finding(found) for found in record.report.problems[:1])])
+    lines = [f"✖ {crash_title(record)}", *_quote(record.last_lines, shell=False)]
+    if record.cause:
+        lines.append(finding(record.cause))
+    return "\n".join(lines)

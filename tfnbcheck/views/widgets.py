@@ -1,14 +1,18 @@
-"""What is live: a finding's buttons, and the panel's meters and tabs. Findings themselves are static HTML."""
+"""What is live: a finding's buttons, and the panel's meters and tabs. Findings themselves are static HTML.
+
+One thread makes and changes every widget. A click arrives on another, and `Actions.handle` passes it over.
+"""
 
 from __future__ import annotations
 
 from collections import deque
-from typing import Any, Callable, NamedTuple, Sequence
+from typing import Any, Callable, Protocol, Sequence
 
 import ipywidgets as w
 
-from ..model import Finding, Outcome, Report
-from . import html, markdown, summary
+from ..model.findings import Finding, Report
+from ..model.fixes import Outcome
+from . import html, summary
 
 LOG_LINES = 300  # shown at once; the search covers the whole log
 # JupyterLab and Notebook 7 run the command. Elsewhere the button would be dead, so there it does not show.
@@ -18,17 +22,35 @@ _RESTART = (
 )
 
 
-class Actions(NamedTuple):
-    fix: Callable[..., Sequence[Outcome]]  # (cause, *, remember, install, progress)
-    restart: Callable[[str], bool]  # False if the front end has to be asked by the user
-    undo: Callable[[str], Sequence[Outcome]]
-    applied: Callable[[], dict[str, str]]  # cause to description, for applied and remembered fixes
-    log: Callable[[], str]
+Then = Callable[[Sequence[Outcome]], None]
 
 
-def _button(label: str, action: Callable[[], object], style: str = "", tooltip: str = "") -> Any:
+class Actions(Protocol):
+    """What the widgets ask of the kernel. A fix or an undo is done later, between cells, and `then` gets its result."""
+
+    def handle(self, handler: Callable[[], None]) -> None:
+        """Run a click's handler on the widgets' thread."""
+
+    def fix(
+        self, cause: str, then: Then, progress: Callable[[str], None], remember: bool = False, install: bool = False
+    ) -> None: ...
+
+    def undo(self, cause: str, then: Then) -> None: ...
+
+    def restart(self, cause: str) -> bool:
+        """False if the user has to ask the front end for it."""
+
+    def applied(self) -> dict[str, str]:
+        """A description for each cause whose fix is applied or remembered."""
+
+    def log(self) -> str: ...
+
+    def bug_report(self, report: Report) -> str: ...
+
+
+def _button(label: str, handler: Callable[[], None], actions: Actions, style: str = "", tooltip: str = "") -> Any:
     button = w.Button(description=label, button_style=style, tooltip=tooltip or label, layout={"width": "auto"})
-    button.on_click(lambda _: action())
+    button.on_click(lambda _: actions.handle(handler))
     return button
 
 
@@ -81,52 +103,63 @@ class Buttons:
     def _offer(self) -> None:
         fix = self._finding.automatic
         if fix is None:
-            return _fill(self._row, [])
+            _fill(self._row, [])
+            return
         style = "" if self._finding.quiet else "primary"
         label = [w.HTML(html.page(html.escape(fix.title)))] if self._labelled else []
-        if fix.install:
-            return _fill(self._row, [_button("Install…", self._preview, style, fix.title), *label])
-        if fix.when == "restart":
-            return _fill(self._row, [_button("Remember and restart", self._ask_restart, style, fix.title), *label])
-        remember = w.Checkbox(description="Remember for this environment", indent=False, layout={"width": "auto"})
-        button = _button("Fix now", lambda: self._run(remember=remember.value), style, fix.title)
-        return _fill(self._row, [button, *label, remember])
 
-    def _ask(self, question: str, label: str, action: Callable[[], object]) -> None:
+        def button(words: str, handler: Callable[[], None]) -> Any:
+            return _button(words, handler, self._actions, style, fix.title)
+
+        if fix.installs:
+            _fill(self._row, [button("Install…", lambda: self._run(self._ask_install)), *label])
+        elif fix.late:
+            _fill(self._row, [button("Remember and restart", self._ask_restart), *label])
+        else:
+            box = w.Checkbox(description="Remember for this environment", indent=False, layout={"width": "auto"})
+            _fill(self._row, [button("Fix now", lambda: self._run(self._tell, remember=box.value)), *label, box])
+
+    def _ask(self, question: str, label: str, handler: Callable[[], None]) -> None:
         self._say(question)
-        _fill(self._question, [_button(label, action, "warning"), _button("Cancel", self._cancel)])
+        confirm = _button(label, handler, self._actions, "warning")
+        _fill(self._question, [confirm, _button("Cancel", self._cancel, self._actions)])
 
     def _cancel(self) -> None:
         self._say("")
         _fill(self._question, [])
 
-    def _run(self, **options: bool) -> Sequence[Outcome]:
+    def _run(self, then: Then, remember: bool = False, install: bool = False) -> None:
         lines: deque[str] = deque(maxlen=8)
 
         def progress(line: str) -> None:
             lines.append(line)
-            self._say(html.pre(lines))
+            self._say(html.quote(lines))
 
         _fill(self._question, [])
         self._say("Working… (a running cell goes first)")
-        outcomes = self._actions.fix(self._finding.id, progress=progress, **options)
-        self._say(html.outcomes(outcomes))
-        return outcomes
+        self._actions.fix(self._finding.id, then, progress, remember, install)
 
-    def _preview(self) -> None:
-        outcomes = self._run()
-        if [outcome.status for outcome in outcomes] == ["planned"]:
-            self._ask(html.prose(outcomes[0].message.rpartition("\n")[0]), "Install", lambda: self._run(install=True))
+    def _tell(self, outcomes: Sequence[Outcome]) -> None:
+        self._say(html.outcomes(outcomes))
+
+    def _ask_install(self, outcomes: Sequence[Outcome]) -> None:
+        if all(outcome.status == "planned" for outcome in outcomes):
+            plan = "\n".join(outcome.result for outcome in outcomes)
+            self._ask(html.prose(plan), "Install", lambda: self._run(self._tell, install=True))
+        else:
+            self._tell(outcomes)
 
     def _ask_restart(self) -> None:
         question = "It is too late to fix this kernel. Restart it with the fix? <b>All variables will be lost.</b>"
-        self._ask(question, "Restart", self._restart)
+        self._ask(question, "Restart", lambda: self._run(self._restart, remember=True))
 
-    def _restart(self) -> None:
-        if all(outcome.status == "restart" for outcome in self._run(remember=True)):
+    def _restart(self, outcomes: Sequence[Outcome]) -> None:
+        if all(outcome.status == "restart" for outcome in outcomes):
             _fill(self._row, [])
             restarting = self._actions.restart(self._finding.id)
             self._say("Remembered. " + ("Restarting…" if restarting else f"Now restart the kernel. {_RESTART}"))
+        else:
+            self._tell(outcomes)
 
 
 class Panel:
@@ -142,7 +175,7 @@ class Panel:
             w.HTML() for _ in range(6)
         )
         self._search = w.Text(description="Search", placeholder="Part of a line", layout={"width": "auto"})
-        self._search.observe(lambda _: self._show_log(), "value")
+        self._search.observe(lambda _: actions.handle(self._show_log), "value")
         pages = {
             "Libraries": self._libraries,
             "Variables": self._variables,
@@ -152,12 +185,15 @@ class Panel:
         # The tabs of ipywidgets 7 cannot be reached by keyboard; these are ordinary buttons.
         self._pages = pages
         self._tabs = w.ToggleButtons(options=list(pages), style={"button_width": "auto"}).add_class("tfnb-tabs")
-        self._tabs.observe(lambda _: self._turn(), "index")
+        self._tabs.observe(lambda _: actions.handle(self._turn), "index")
         self.widget = _column(
             [self._offers, self._meters, _row([self._tabs, self._copy]), *pages.values()], _view_count=0
         )
-        self.widget.observe(lambda change: setattr(self, "views", change["new"] or 0), "_view_count")
+        self.widget.observe(lambda change: actions.handle(lambda: self._count_views(change["new"])), "_view_count")
         self._turn()
+
+    def _count_views(self, count: int | None) -> None:
+        self.views = count or 0
 
     def _turn(self) -> None:
         for title, page in self._pages.items():
@@ -173,7 +209,7 @@ class Panel:
         if report.facts:
             self._libraries.value = html.page(html.libraries(report.facts))
             self._variables.value = html.page(html.variables(report.facts))
-        self._copy.value = html.page(html.copyable(markdown.report(report), "Copy report", hidden=True))
+        self._copy.value = html.page(html.copyable(self._actions.bug_report(report), "Copy report", hidden=True))
         if (fixes := self._actions.applied()) != self._fixes:
             self._fixes = fixes
             rows = [self._applied_row(cause, words) for cause, words in fixes.items()]
@@ -184,16 +220,19 @@ class Panel:
         self._meters.value = markup
 
     def _applied_row(self, cause: str, words: str) -> Any:
-        def undo() -> None:
-            self._undone.value = html.page(f'<div role="status">{html.outcomes(self._actions.undo(cause))}</div>')
+        def tell(outcomes: Sequence[Outcome]) -> None:
+            self._undone.value = html.page(f'<div role="status">{html.outcomes(outcomes)}</div>')
 
-        return _row([_button("Undo", undo, tooltip=f"Undo: {words}"), w.HTML(html.page(html.prose(words)))])
+        button = _button("Undo", lambda: self._actions.undo(cause, tell), self._actions, tooltip=f"Undo: {words}")
+        return _row([button, w.HTML(html.page(html.prose(words)))])
 
     def _show_log(self) -> None:
         if self._tabs.value != "Log":
             return
         wanted = self._search.value.lower()
         lines = [line for line in self._actions.log().splitlines() if wanted in line.lower()]
-        count = f"The last {LOG_LINES} of " * (len(lines) > LOG_LINES) + summary.plural(len(lines), "line")
-        shown = html.pre(line[:500] for line in lines[-LOG_LINES:]) if lines else ""
+        count = summary.plural(len(lines), "line")
+        if len(lines) > LOG_LINES:
+            count = f"The last {LOG_LINES} of {count}"
+        shown = html.quote(line[:500] for line in lines[-LOG_LINES:]) if lines else ""
         self._log.value = html.page(f'<div class="tfnb-dim" role="status">{count}</div>{shown}')

@@ -54,13 +54,11 @@ def main(request: dict[str, Any]) -> None:
             raise LookupError(f"the profile has no {device} events")
         return result, left + right
 
+    steps = {"matmul": matmul, "convolution": convolution, "xla": xla, "profiler": profiler}
     for name in request["steps"]:
-        say(step=name, status="started")
         try:
             with tf.device(f"/{device}:0"):
-                result, expected = {"matmul": matmul, "convolution": convolution, "xla": xla, "profiler": profiler}[
-                    name
-                ]()
+                result, expected = steps[name]()
             # TensorFloat-32 keeps ten bits of each factor.
             right_answer = np.allclose(np.asarray(result), expected, rtol=1e-2, atol=1e-2)
         except Exception as error:

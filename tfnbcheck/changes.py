@@ -1,0 +1,136 @@
+"""The kinds of change that a fix is made of. Each describes, applies, undoes and exports itself.
+
+Rules make them and views describe them. Only `fixes` applies or undoes one.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import sys
+import tempfile
+import zlib
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from shutil import copyfile, rmtree
+
+from .model.fixes import Export, Installer, Undone
+
+_STAYS_LOADED = Undone("restart", "A loaded library cannot be unloaded: restart the kernel to be rid of it.")
+
+
+def _set(name: str, value: str | None) -> None:
+    if value is None:
+        os.environ.pop(name, None)
+    else:
+        os.environ[name] = value
+
+
+@dataclass(frozen=True)
+class Variable:
+    name: str
+    value: str | None  # None removes it
+    previous: str | None
+    final_after_import: bool = False  # changing it once the framework has been imported does harm, either way
+    outlasts_process = False
+
+    def describe(self) -> str:
+        return f"Unsets `{self.name}`" if self.value is None else f"Sets `{self.name}={self.value}`"
+
+    def apply(self, installer: Installer) -> None:
+        _set(self.name, self.value)
+
+    def undo(self, framework_imported: bool) -> Undone:
+        if os.environ.get(self.name) not in (self.value, self.previous):
+            return Undone("manual", f"`{self.name}` has been changed since the fix, so it stays as it is.")
+        if not (framework_imported and self.final_after_import):
+            _set(self.name, self.previous)
+        if framework_imported:
+            return Undone("restart", f"`{self.name}` may have been read already: restart the kernel to be sure.")
+        return Undone("undone", f"`{self.name}` is as it was.")
+
+    def export(self, into: Export) -> None:
+        into.env[self.name] = self.value
+
+
+@dataclass(frozen=True)
+class Preload:
+    """A library that is loaded by its path. A later request for its name gets this copy."""
+
+    path: str
+    outlasts_process = False
+
+    def describe(self) -> str:
+        return f"Loads `{self.path}`"
+
+    def apply(self, installer: Installer) -> None:
+        if sys.platform == "win32":  # Python from the Microsoft Store does not search PATH
+            os.add_dll_directory(os.path.dirname(self.path))
+        ctypes.CDLL(self.path, winmode=8)  # on Windows, that mode seeks the library's own DLLs on PATH
+
+    def undo(self, framework_imported: bool) -> Undone:
+        return _STAYS_LOADED
+
+    def export(self, into: Export) -> None:
+        into.preload.append(self.path)
+
+
+@dataclass(frozen=True)
+class RenamedCopy:
+    """A DLL that is installed under another name than the one asked for, loaded from a private copy."""
+
+    source: str
+    name: str
+    outlasts_process = False
+
+    @staticmethod
+    def _folder() -> Path:
+        return Path(tempfile.gettempdir(), "tfnbcheck-dlls")  # on Windows, the temporary folder is the user's own
+
+    @classmethod
+    def remove_all(cls) -> None:
+        """Windows keeps a DLL that any process has loaded, so a copy can only be removed by a later one."""
+        rmtree(cls._folder(), ignore_errors=True)
+
+    def _path(self) -> Path:
+        modified = 0
+        with suppress(OSError):
+            modified = os.stat(self.source).st_mtime_ns
+        return self._folder() / f"{zlib.crc32(os.fsencode(self.source)):08x}-{modified:x}" / self.name
+
+    def describe(self) -> str:
+        return f"Loads a private copy of `{self.source}`, named `{self.name}`"
+
+    def apply(self, installer: Installer) -> None:
+        copy = self._path()
+        if not copy.exists():  # if it does, another kernel may have it loaded
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            partial = copyfile(self.source, copy.with_suffix(f".{os.getpid()}"))
+            with suppress(FileExistsError):
+                os.rename(partial, copy)
+        Preload(str(copy)).apply(installer)
+
+    def undo(self, framework_imported: bool) -> Undone:
+        return _STAYS_LOADED
+
+    def export(self, into: Export) -> None:
+        into.preload.append(str(self._path()))
+
+
+@dataclass(frozen=True)
+class Packages:
+    requirements: tuple[str, ...]
+    outlasts_process = True
+
+    def describe(self) -> str:
+        return "\n".join(f"Installs `{requirement}`" for requirement in self.requirements)
+
+    def apply(self, installer: Installer) -> None:
+        installer(self.requirements)
+
+    def undo(self, framework_imported: bool) -> Undone:
+        return Undone("manual", "The installed packages stay. The install's preview named the versions to go back to.")
+
+    def export(self, into: Export) -> None:
+        into.install += self.requirements

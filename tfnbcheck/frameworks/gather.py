@@ -1,0 +1,128 @@
+"""Runs the probes for one framework. A probe that fails costs only its own facts."""
+
+from __future__ import annotations
+
+import re
+import sys
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Iterator, Mapping
+
+from ..model.facts import Facts, Process, Stage
+from ..model.faults import Fault
+from ..probes import integrity, interpreters, libraries, packages, process, system, xla
+from ..probes.driver import DriverProbe
+from ..probes.libraries import LibraryProbe
+from ..probes.loader import LOADER
+from .base import Framework
+
+
+def loaded_libraries(framework: Framework) -> Mapping[str, str]:
+    return LOADER.loaded(re.compile(f"{LOADER.cuda_names}|{framework.native_names}"))
+
+
+def imported_modules(framework: Framework) -> frozenset[str]:
+    return frozenset(name for name in framework.followed_modules if name in sys.modules)
+
+
+def _with_progress(here: Process, framework: Framework, loaded: Mapping[str, str]) -> Process:
+    stage, listed = framework.progress()
+    # Some calls list devices without telling the framework's Python side. They do load the driver.
+    if stage == Stage.IMPORTED and LOADER.driver in loaded:
+        stage = Stage.LISTED
+    return replace(
+        here,
+        stage=stage,
+        listed=listed,
+        cudart_missed=framework.missed_cuda_runtime(list(loaded)),
+        driver_touched=LOADER.driver in loaded,
+        modules=imported_modules(framework),
+    )
+
+
+class _Gathering:
+    """One reading of the facts. The children that try the driver and the libraries run while the files are read."""
+
+    def __init__(self, framework: Framework) -> None:
+        self._framework = framework
+        self._loaded: Mapping[str, str] = {}
+        self._driver: DriverProbe | None = None
+        self._libraries: LibraryProbe | None = None
+        # Until the stage is read it counts as the last, so that no fix is applied past its deadline.
+        self.facts = Facts(framework.name, process=replace(process.read(), stage=Stage.RUNNING))
+
+    @contextmanager
+    def _guarded(self, probe: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.facts = replace(self.facts, faults=(*self.facts.faults, Fault.of(f"{probe} probe", error)))
+
+    def read_process(self) -> None:
+        with self._guarded("process"):
+            self._loaded = loaded_libraries(self._framework)
+            self.facts = replace(self.facts, process=_with_progress(self.facts.process, self._framework, self._loaded))
+
+    def start_driver(self, reuse: bool) -> None:
+        with self._guarded("driver"):
+            self._driver = DriverProbe(self.facts.process, self._loaded, reuse)
+
+    def read_install(self) -> None:
+        with self._guarded("system"):
+            self.facts = replace(self.facts, system=system.read())
+        with self._guarded("packages"):
+            self.facts = replace(self.facts, packages=packages.read(self._framework.related_packages))
+        with self._guarded("install"):
+            install, impostor = self._framework.locate(self.facts.packages)
+            runtime = install.runtime if install else ()
+            missing = tuple(file for file in runtime if not LOADER.find(file, self.facts.process, None))
+            self.facts = replace(self.facts, install=install, impostor=impostor, missing_runtime=missing)
+
+    def start_libraries(self) -> None:
+        install, here, driver = self.facts.install, self.facts.process, self._driver
+        if not (install and install.files and driver and (self.facts.system.cards or driver.present)):
+            return
+        with self._guarded("libraries"):
+            self._libraries = LibraryProbe(install, here, self._loaded, driver.path)
+            self.facts = replace(self.facts, toolkits=libraries.toolkits(here))
+        with self._guarded("XLA"):
+            self.facts = replace(self.facts, xla=xla.read(install, here, self._framework.xla_search(install, here)))
+
+    def read_damage(self) -> None:
+        facts, framework = self.facts, self._framework
+        listed = (facts.packages[name] for name in framework.distributions if name in facts.packages)
+        package = facts.install.package if facts.install else next(listed, None)
+        if package and not facts.impostor and not facts.faults:
+            with self._guarded("integrity"):
+                self.facts = replace(facts, damage=integrity.read(package, framework.module, facts.process))
+
+    def await_children(self) -> None:
+        with self._guarded("driver"):
+            if self._driver:
+                install = self.facts.install
+                driver, its_libraries = self._driver.result(needs_nvml=bool(install and install.needs_nvml))
+                self.facts = replace(self.facts, driver=driver, libraries=its_libraries)
+        with self._guarded("libraries"):
+            if self._libraries:
+                self.facts = replace(self.facts, libraries=self.facts.libraries + self._libraries.result())
+        if not self.facts.has_card:
+            self.facts = replace(self.facts, libraries=(), xla=None)
+
+    def look_elsewhere(self) -> None:
+        facts = self.facts
+        if facts.install is None or any(one.needed and not (one.ok or one.spare) for one in facts.cuda_libraries):
+            with self._guarded("interpreters"):
+                self.facts = replace(facts, elsewhere=interpreters.read(facts.process, self._framework.distributions))
+
+
+def gather(framework: Framework, reuse: bool = False) -> Facts:
+    """With `reuse`, the driver is not asked again unless a file or a variable has changed."""
+    gathering = _Gathering(framework)
+    gathering.read_process()
+    gathering.start_driver(reuse)
+    gathering.read_install()
+    gathering.start_libraries()
+    gathering.read_damage()
+    gathering.await_children()
+    gathering.look_elsewhere()
+    return gathering.facts

@@ -1,0 +1,1 @@
+"""TensorFlow, with the Keras that runs on it."""

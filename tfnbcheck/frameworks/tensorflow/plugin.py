@@ -1,0 +1,94 @@
+"""TensorFlow's answers to what the core asks of a framework."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from types import FrameType
+from typing import Any, Mapping, Sequence
+
+from ...model.facts import Install, Package, Process, Stage
+from ...probes.xla import Search
+from ..base import Location, Progress
+from . import install, names, xla
+
+_BINDS_RUNTIME = "_pywrap_tfe."  # once this library has loaded, TensorFlow has looked for the CUDA runtime
+
+
+def _peek(module: str, name: str) -> Any:
+    """A module's own global. Attribute access could set off one of TensorFlow's lazy imports."""
+    return getattr(sys.modules.get(module), "__dict__", {}).get(name)
+
+
+class TensorFlow:
+    name = names.NAME
+    module = names.MODULE
+    distributions = names.DISTRIBUTIONS
+    own_modules: tuple[str, ...] = ("tensorflow", "keras")
+    helper_modules: tuple[str, ...] = (
+        "tf_keras",
+        "numpy",
+        "google",
+        "absl",
+        "wrapt",
+        "optree",
+        "tree",
+        "h5py",
+        "ml_dtypes",
+    )
+    followed_modules = (*own_modules, "numpy", "google.protobuf")
+    related_packages = re.compile(
+        r"tensorflow|tf-|keras$|numpy$|protobuf$|ml-dtypes$|nvidia-|torch$|jax$|ipykernel$|ipywidgets$"
+    )
+    related_modules = re.compile(r"(?i)tensorflow|tf_|keras|tensorboard|horovod")
+    native_names = re.escape(_BINDS_RUNTIME)
+    log_level_variable = "TF_CPP_MIN_LOG_LEVEL"
+    workload = os.path.join(os.path.dirname(__file__), "workload.py")
+    workload_variables: Mapping[str, str] = {"TF_FORCE_GPU_ALLOW_GROWTH": "true", "TF_CPP_MIN_LOG_LEVEL": "0"}
+
+    def locate(self, packages: Mapping[str, Package]) -> Location:
+        file = install.locate()
+        folder, name = os.path.split(file)
+        return Location(install.read(folder, packages)) if name == "__init__.py" else Location(impostor=file)
+
+    def progress(self) -> Progress:
+        context = _peek("tensorflow.python.eager.context", "_context")
+        devices = getattr(context, "_physical_devices", None)
+        listed = None if devices is None else sum(device.device_type == "GPU" for device in devices)
+        sessions = _peek("tensorflow.python.client.session", "_python_session_create_counter")
+        if getattr(context, "_initialized", False) or (sessions and sessions.get_cell().value()):
+            return Progress(Stage.RUNNING, listed)
+        if devices is not None:
+            return Progress(Stage.LISTED, listed)
+        # A failed import leaves its submodules, and all that they loaded, behind.
+        imported = self.module in sys.modules or "tensorflow.python.pywrap_tfe" in sys.modules
+        return Progress(Stage.IMPORTED if imported else Stage.FRESH)
+
+    def missed_cuda_runtime(self, load_order: Sequence[str]) -> bool:
+        for name in load_order:
+            if "cudart" in name:
+                return False
+            if name.startswith(_BINDS_RUNTIME):
+                return True
+        return False
+
+    def log_level(self, env: Mapping[str, str]) -> int:
+        level = env.get(self.log_level_variable, "").strip()
+        return min(int(level), 3) if level.isdecimal() else 0
+
+    def xla_search(self, install: Install, process: Process) -> Search:
+        return xla.search(install, process)
+
+    def is_loading_model(self, frame: FrameType) -> bool:
+        if frame.f_code.co_name != "load_model" or "keras" not in frame.f_globals.get("__name__", ""):
+            return False
+        path = frame.f_locals.get("filepath")
+        if not isinstance(path, (str, os.PathLike)):
+            return path is not None  # an open file
+        if os.path.isfile(os.path.join(path, "keras_metadata.pb")):  # a SavedModel that Keras 2 wrote
+            return True
+        return os.path.isfile(path) and str(path).endswith((".h5", ".hdf5", ".keras"))
+
+    def quotes_users_error(self, message: str) -> bool:
+        return 'script_ops.py", line' in message  # generators, `py_function` and `numpy_function` are called there

@@ -1,0 +1,109 @@
+"""Every private or undocumented part of IPython, ipykernel and their neighbours that tfnbcheck relies on."""
+
+from __future__ import annotations
+
+import gc
+import sys
+import threading
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from typing import Any, Callable, Iterator, TextIO
+
+
+def is_terminal(shell: Any) -> bool:
+    return not hasattr(shell, "kernel")
+
+
+def is_attended(shell: Any) -> bool:
+    """nbconvert and papermill say that nobody can type; then nobody can click, and late output is dropped."""
+    return not is_terminal(shell) and bool(getattr(shell.kernel, "_allow_stdin", False))
+
+
+def running_result(shell: Any) -> Any:
+    """The `ExecutionResult` of the cell that is running. There is none in a start-up file."""
+    return getattr(shell.displayhook, "exec_result", None)
+
+
+def real_stderr(shell: Any) -> TextIO:
+    """The kernel's own stream, even while `%%capture` or a redirect stands in for it."""
+    kernel = getattr(shell, "kernel", None)
+    return (kernel and _kernel_stderr(kernel)) or sys.stderr
+
+
+@lru_cache(maxsize=1)
+def _kernel_stderr(kernel: Any) -> Any:
+    def is_kernels(stream: Any) -> bool:
+        return issubclass(type(stream), kind) and stream.name == "stderr"
+
+    kind: Any = getattr(sys.modules.get("ipykernel.iostream"), "OutStream", None)
+    if kind is None or is_kernels(stream := getattr(kernel, "_stderr", sys.stderr)):
+        return kind and stream
+    return next(filter(is_kernels, gc.get_objects()), None)  # Colab's ipykernel, 6.17, keeps no reference to it
+
+
+def release_thread(shell: Any) -> None:
+    """ipykernel opens a socket for each thread that sends output, and closes it late or, in older releases, never."""
+    with suppress(AttributeError):
+        shell.kernel.iopub_thread._local.event_pipe.close(linger=1000)
+
+
+def forget_unsent(stream: Any) -> None:
+    """For a forked child, which would send its copy of the stream's buffer again, or hang on its copy of the lock."""
+    for name in ("_rotate_buffers", "_rotate_buffer"):
+        if hasattr(stream, name):
+            stream._buffer_lock = threading.RLock()
+            getattr(stream, name)()
+
+
+def current_request(publisher: Any) -> Any:
+    """The header of the request that a display would now be addressed to."""
+    return getattr(publisher, "parent_header", None)
+
+
+@contextmanager
+def addressed_to(publisher: Any, request: Any) -> Iterator[None]:
+    """ipykernel 6 would address a thread's display to the latest request: another cell, or a completion."""
+
+    def address(message: dict[str, Any]) -> dict[str, Any]:
+        return {**message, "parent_header": request}
+
+    if not request:
+        yield
+        return
+    publisher.register_hook(address)
+    try:
+        yield
+    finally:
+        publisher.unregister_hook(address)
+
+
+def requesting_page(shell: Any) -> str | None:
+    """The session of the front end whose message this thread is handling."""
+    page: str | None = shell.get_parent().get("header", {}).get("session")
+    return page
+
+
+def on_main_thread(shell: Any, function: Callable[[], None]) -> None:
+    """Call it once the running cell has ended. With subshells, a click is handled while a cell runs."""
+    shell.kernel.io_loop.add_callback(function)
+
+
+def send_on_comm(shell: Any, comm_id: str, data: dict[str, Any]) -> None:
+    shell.kernel.session.send(shell.kernel.iopub_socket, "comm_msg", {"comm_id": comm_id, "data": data})
+
+
+def connection_file(shell: Any) -> str | None:
+    return getattr(getattr(shell.kernel, "parent", None), "abs_connection_file", None)
+
+
+def vs_code_notebook(shell: Any) -> Any:
+    """It is set after the start-up files have run."""
+    return shell.user_ns.get("__vsc_ipynb_file__")
+
+
+def colab_cell(shell: Any) -> Any:
+    return ((getattr(shell, "parent_header", None) or {}).get("metadata") or {}).get("colab", {}).get("cell_id")
+
+
+def is_wurlitzer_active() -> bool:
+    return getattr(sys.modules.get("wurlitzer"), "_mighty_wurlitzer", None) is not None

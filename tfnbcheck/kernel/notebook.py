@@ -1,0 +1,80 @@
+"""What the main thread tells our other threads about the notebook."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections import deque
+from contextlib import suppress
+from typing import Any, Callable, NamedTuple
+
+from ..capture.log import Log
+from ..state import STATE
+from . import ipython
+from .cell import Cell
+from .settings import Settings
+
+MAX_UNSEEN_STARTS = 10_000
+
+
+class Activity(NamedTuple):
+    """It is replaced whole, so a reader never sees half of a change."""
+
+    cell: Cell | None = None  # running, or the last to run
+    first_cell: Cell | None = None
+    is_busy: bool = False
+    ended_at: float = 0.0  # when the last cell ended
+
+    @property
+    def idle_time(self) -> float:
+        return 0.0 if self.is_busy else time.monotonic() - self.ended_at
+
+
+class Notebook:
+    """The main thread alone sets `activity` and adds to `started`. Any thread may use the rest."""
+
+    def __init__(self, shell: Any, settings: Settings) -> None:
+        self.shell, self.settings = shell, settings
+        self.log = Log(lambda: settings.log_limit)
+        self.in_terminal = ipython.is_terminal(shell)
+        self.activity = Activity(ended_at=time.monotonic())
+        self.started: deque[Cell] = deque(maxlen=MAX_UNSEEN_STARTS)  # cells, until the presenter takes them
+        self._pid = os.getpid()
+        self._failed_parts: dict[str, Exception] = {}
+
+    @property
+    def is_forked(self) -> bool:
+        """Whether this is a copy of the kernel, in which none of our threads exists."""
+        return os.getpid() != self._pid
+
+    def write(self, text: str) -> None:
+        cell = self.activity.cell
+        if cell and not self.in_terminal:
+            cell.write(text)
+        else:
+            ipython.real_stderr(self.shell).write(text)
+
+    def has_failed(self, part: str) -> bool:
+        return part in self._failed_parts
+
+    def fail(self, part: str, error: Exception, effect: str = "") -> None:
+        """Say once that a part of ours has failed, and keep the traceback."""
+        STATE.keep_fault(part, error)
+        if self._failed_parts.setdefault(part, error) is error:
+            with suppress(Exception):
+                self.write(
+                    f"tfnbcheck had a fault of its own in its {part} ({type(error).__name__}). "
+                    f"{effect or 'The rest goes on.'} `%tfcheck report` has the details.\n"
+                )
+
+    def guard(self, part: str, function: Callable[..., object]) -> Callable[..., None]:
+        """No fault of ours reaches the user's code. In a forked child, the function does nothing at all."""
+
+        def guarded(*arguments: Any, **options: Any) -> None:
+            try:
+                if not self.is_forked:
+                    function(*arguments, **options)
+            except Exception as error:
+                self.fail(part, error)
+
+        return guarded

@@ -1,0 +1,84 @@
+"""Keeps the facts up to date on a thread of its own, since a sick driver takes its time to not answer."""
+
+from __future__ import annotations
+
+import time
+from typing import Callable
+
+from .. import forks
+from ..model.events import CrashFound
+from ..state import STATE
+from ..store.crashes import Remains
+from ..workers import Job, Worker
+from .notebook import Notebook
+
+LONGEST_WAIT = 8.0  # seconds for which one reading can hold up the cells, all together
+_PART = "reading of the facts"
+
+
+class Surveyor:
+    """Any thread may call it. Its thread keeps nothing: what it reads, it posts to the state."""
+
+    def __init__(self, notebook: Notebook, on_news: Callable[[], None]) -> None:
+        self._notebook, self._on_news = notebook, on_news
+        self._latest: Job | None = None
+        self._examination: Job | None = None
+        self._busy_since: float | None = None
+        self._worker = Worker("facts", tick=lambda: None, at_end=lambda: None)
+
+    def start(self) -> None:
+        self._worker.start(first_tick=None)
+
+    def ask(self) -> Job:
+        """For facts that are read from now on."""
+        job = self._latest
+        if job is None or job.has_started:
+            job = self._latest = self._submit(_PART, _read_facts)
+        return job
+
+    def refresh(self, patience: float = LONGEST_WAIT) -> None:
+        from .. import survey
+
+        if not survey.facts_still_hold():
+            self._await(self.ask(), patience)
+
+    def examine(self, remains: Remains) -> None:
+        self._examination = self._submit("crash notice", lambda: _examine(remains))
+
+    def await_examination(self) -> None:
+        if self._examination:
+            self._await(self._examination, LONGEST_WAIT)
+
+    def stop(self) -> None:
+        self._worker.stop(1)
+
+    def _await(self, job: Job, patience: float) -> None:
+        waited = time.monotonic() - (self._busy_since or time.monotonic())
+        if not self._worker.is_stopping:
+            job.wait(min(patience, LONGEST_WAIT - waited))
+
+    def _submit(self, part: str, function: Callable[[], None]) -> Job:
+        def run() -> None:
+            if self._notebook.has_failed(part):
+                return
+            revision, self._busy_since = STATE.snapshot.revision, time.monotonic()
+            with forks.held_off():
+                self._notebook.guard(part, function)()
+            self._busy_since = None
+            if STATE.snapshot.revision != revision:
+                self._on_news()
+
+        return self._worker.submit(run)
+
+
+def _read_facts() -> None:
+    from .. import survey
+
+    survey.read_facts()
+
+
+def _examine(remains: Remains) -> None:
+    from .. import survey
+    from ..diagnose.postmortem import examine
+
+    STATE.post(CrashFound(examine(remains.cell, remains.output, survey.read_facts())))

@@ -1,0 +1,122 @@
+"""What threads tell the state, and the snapshots that it gives back."""
+
+from __future__ import annotations
+
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Mapping, NamedTuple, Union
+
+from .faults import Fault
+from .messages import Sighting
+
+if TYPE_CHECKING:  # loading the extension needs none of these, and they take time to import
+    from .facts import Facts
+    from .findings import Crash
+    from .fixes import Applied, Fix
+
+
+class CellStarted(NamedTuple):
+    pass
+
+
+class CellEnded(NamedTuple):
+    cleanly: bool
+
+
+class CaptureStarted(NamedTuple):
+    imported_before: frozenset[str]  # modules whose first messages it has missed
+
+
+class CaptureStopped(NamedTuple):
+    pass
+
+
+class Seen(NamedTuple):
+    sightings: tuple[Sighting, ...]
+
+
+class FactsRead(NamedTuple):
+    facts: Facts
+    fingerprint: object  # cheap to read again, and different whenever the facts may be
+    began_at: int  # by the state's clock
+
+
+class ChangeBegan(NamedTuple):
+    """A fix or an undo is about to change this process."""
+
+
+class ChangeEnded(NamedTuple):
+    pass
+
+
+class FixApplied(NamedTuple):
+    """Posted before its first change is made, so that an interrupted fix can be undone."""
+
+    applied: Applied
+
+
+class FixTookEffect(NamedTuple):
+    """Its changes have been made, or as many as could be. Facts from before this moment are out of date."""
+
+    mapped_driver: bool
+
+
+class FixConfirmed(NamedTuple):
+    cause: str
+    fix: Fix
+    symptoms: tuple[str, ...]
+
+
+class FixUndone(NamedTuple):
+    applied: Applied
+
+
+class CrashFound(NamedTuple):
+    crash: Crash
+
+
+class Faulted(NamedTuple):
+    fault: Fault
+
+
+Event = Union[
+    CellStarted,
+    CellEnded,
+    CaptureStarted,
+    CaptureStopped,
+    Seen,
+    FactsRead,
+    ChangeBegan,
+    ChangeEnded,
+    FixApplied,
+    FixTookEffect,
+    FixConfirmed,
+    FixUndone,
+    CrashFound,
+    Faulted,
+]
+
+
+class Snapshot(NamedTuple):
+    """All that is known of this process at one moment. Times are by the state's clock."""
+
+    sightings: tuple[Sighting, ...] = ()
+    facts: Facts | None = None
+    revision: int = 0  # when anything that a diagnosis shows last changed, apart from counts
+    totals: Mapping[str, int] = MappingProxyType({})  # captured records for each id. These are never forgotten
+    run: int = 0  # how many cells have started
+    fingerprint: object = None  # None if the facts are known to be out of date
+    read_at: int = 0  # when the reading of the facts began
+    invalid_before: int = 0  # a reading that began earlier did not see the last fix
+    changing: bool = False  # what the facts show now may last only a moment
+    applied: tuple[Applied, ...] = ()
+    fixed: Mapping[str, Fix] = MappingProxyType({})  # the causes that a re-check found gone
+    mapped_driver: bool = False  # by a fix, and not by a listing
+    imported_before_capture: frozenset[str] | None = None  # None while native output is not being read
+    crash: Crash | None = None
+    crash_run: int | None = None  # the run in which it was found; None once a later cell has ended cleanly
+    faults: tuple[Fault, ...] = ()
+
+    @property
+    def awaits_facts(self) -> bool:
+        """Whether a problem has been seen since the facts were read. They may yet explain or excuse it."""
+        return any(one.changed_at > self.read_at and one.is_problem for one in self.sightings)

@@ -1,0 +1,293 @@
+"""What the probes read from the machine and this process."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import Enum, IntEnum, auto
+from typing import Literal, Mapping, NamedTuple
+
+from .faults import Fault
+from .versions import numbers
+
+
+class Stage(IntEnum):
+    """How far the framework has come in this process. Each step caches decisions that no fix can reach afterwards."""
+
+    FRESH = 0
+    IMPORTED = 1
+    LISTED = 2
+    RUNNING = 3
+
+
+class Deadline(Enum):
+    """The moment after which a fix can no longer help this process."""
+
+    NONE = auto()
+    IMPORT = auto()
+    DRIVER_START = auto()  # the first cuInit, whoever calls it
+    LISTING = auto()
+    DEVICES = auto()  # they are created
+    PROFILE = auto()  # the profiler's first start
+    PASSED = auto()  # something that only this fix knows of has settled it already
+
+
+class Ending(NamedTuple):
+    """How a child process failed: it ran past a time limit, in seconds, or it ended with a status."""
+
+    limit: float | None = None
+    status: int = 0
+
+
+@dataclass(frozen=True)
+class System:
+    os: Literal["linux", "windows", "macos"] = "linux"
+    description: str = ""
+    family: str = ""  # a Linux distribution's ID and ID_LIKE
+    machine: str = "x86_64"
+    avx: bool | None = None
+    wsl: bool = False
+    container: bool = False
+    cards: int = 0  # NVIDIA display devices on the PCI bus, whether or not they have a driver
+
+
+@dataclass(frozen=True)
+class Process:
+    executable: str = "python"
+    prefix: str = ""
+    python: str = ""
+    stage: Stage = Stage.FRESH
+    listed: int | None = None  # how many GPUs the framework listed, if it has and that can be read
+    cudart_missed: bool = False  # the framework was imported without the CUDA runtime, which is final
+    driver_touched: bool = False  # other code has loaded the driver, and may have started it
+    watched: bool = False  # all that the framework printed since its import was seen
+    ended: bool = False  # the log at hand is that of an earlier process, which died
+    remembered: tuple[str, ...] = ()  # causes whose fixes this kernel will apply as the framework is imported
+    modules: frozenset[str] = frozenset()  # those of the modules that matter which have been imported
+    env: Mapping[str, str] = field(default_factory=dict)
+    starting_env: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Package:
+    name: str
+    version: str
+    requires: tuple[str, ...] = ()
+    installer: str = ""
+    folder: str = ""  # the site-packages that it is in
+    metadata: str = ""  # its dist-info or egg-info folder
+
+
+@dataclass(frozen=True)
+class Install:
+    """The copy of the framework that an import gives, and what it was built for."""
+
+    path: str
+    package: Package
+    build: Literal["cuda", "rocm", "cpu"] = "cuda"
+    cuda: str = ""
+    cudnn: str = ""
+    capabilities: tuple[tuple[int, int], ...] = ()
+    files: Mapping[str, str] = field(default_factory=dict)  # "cusolver": "libcusolver.so.11", in the order opened
+    opener: str | None = None  # the one of its own libraries that opens those
+    needs_nvml: bool = False  # it lists no GPU unless NVML starts
+    runtime: tuple[str, ...] = ()  # the Visual C++ DLLs that it needs
+
+    @property
+    def version(self) -> str:
+        return self.package.version
+
+    @property
+    def release(self) -> tuple[int, ...]:
+        return numbers(self.version)[:2]
+
+
+@dataclass(frozen=True)
+class Damage:
+    """The framework's files are not as an installer would have left them."""
+
+    package: Package
+    files: tuple[str, ...] = ()  # gone or cut short; none are known if the installer left no record
+    stops_import: bool = True
+    last_line: str = ""  # of the child process that tried the import
+
+
+class Defect(NamedTuple):
+    """Why a copy of a library will not do."""
+
+    kind: Literal["does not load", "crashes", "wrong version", "does not start"]
+    message: str = ""  # from the loader or the library
+
+
+@dataclass(frozen=True)
+class Library:
+    name: str
+    file: str
+    needed: bool = True  # for the GPU to be listed
+    path: str | None = None  # the copy that the loader takes
+    loaded: bool = False
+    version: str = ""
+    defect: Defect | None = None
+    spare: str | None = None  # another installed copy, which worked in a child process
+
+    @property
+    def ok(self) -> bool:
+        return self.path is not None and self.defect is None
+
+    @property
+    def is_drivers(self) -> bool:
+        return self.name in ("driver", "nvml")
+
+
+@dataclass(frozen=True)
+class Holder:
+    """A process that holds GPU memory."""
+
+    pid: int
+    memory: int | None = None
+    name: str = ""
+    own: bool = False
+
+
+@dataclass(frozen=True)
+class Gpu:
+    """Memory is in bytes, power in watts. A figure that the driver does not give is None."""
+
+    index: int
+    name: str = "NVIDIA GPU"
+    capability: tuple[int, int] | None = None
+    memory_total: int | None = None
+    memory_used: int | None = None
+    load: int | None = None
+    temperature: int | None = None
+    power: float | None = None
+    power_limit: float | None = None
+    holders: tuple[Holder, ...] = ()
+
+
+class CudaStatus(IntEnum):
+    """What cuInit can return, from cuda.h."""
+
+    SUCCESS = 0
+    STUB_LIBRARY = 34
+    NO_DEVICE = 100
+    INVALID_DEVICE = 101
+    SYSTEM_NOT_READY = 802
+    SYSTEM_DRIVER_MISMATCH = 803
+    COMPAT_NOT_SUPPORTED_ON_DEVICE = 804
+
+
+class NvmlStatus(IntEnum):
+    """What nvmlInit can return, from nvml.h."""
+
+    SUCCESS = 0
+    DRIVER_NOT_LOADED = 9
+    VERSION_MISMATCH = 18
+
+
+@dataclass(frozen=True)
+class Driver:
+    version: str = ""
+    cuda: str = ""  # the newest CUDA that it supports
+    init: int | None = None  # what cuInit returned; None if it was not reached
+    nvml: int | None = None  # what nvmlInit returned
+    hidden: bool = False  # cuInit fails only because of CUDA_VISIBLE_DEVICES
+    failure: Ending | None = None  # the driver hung or crashed
+    module_version: str = ""
+    gpus: tuple[Gpu, ...] = ()
+    visible: tuple[Gpu, ...] = ()  # as CUDA sees them, after CUDA_VISIBLE_DEVICES
+
+    @property
+    def is_mismatched(self) -> bool:
+        return self.init in (CudaStatus.SYSTEM_DRIVER_MISMATCH, CudaStatus.COMPAT_NOT_SUPPORTED_ON_DEVICE)
+
+
+@dataclass(frozen=True)
+class Toolkit:
+    """A folder that holds XLA's tools."""
+
+    root: str
+    libdevice: str | None = None
+    ptxas: str | None = None
+    version: str = ""
+
+
+@dataclass(frozen=True)
+class Xla:
+    libdevice: str | None = None
+    ptxas: Toolkit | None = None  # the one that XLA takes
+    spares: tuple[Toolkit, ...] = ()
+    path_leads: bool = True  # a folder put first on PATH gets ahead of that ptxas
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    """Another Python environment on this machine that has the framework."""
+
+    executable: str
+    version: str  # of the framework
+    has_cuda: bool
+
+
+@dataclass(frozen=True)
+class Facts:
+    framework: str  # its name, as its makers write it
+    system: System = System()
+    process: Process = field(default_factory=Process)
+    packages: Mapping[str, Package] = field(default_factory=dict)
+    install: Install | None = None
+    damage: Damage | None = None
+    libraries: tuple[Library, ...] = ()  # the driver's and CUDA's, in an order that is safe to load
+    driver: Driver = Driver()
+    xla: Xla | None = None  # None if there is no GPU to compile for
+    elsewhere: tuple[Interpreter, ...] = ()
+    toolkits: tuple[str, ...] = ()  # the versions of the CUDA toolkits that are installed
+    impostor: str = ""  # a file of the user's that is imported in place of the framework
+    missing_runtime: tuple[str, ...] = ()
+    faults: tuple[Fault, ...] = ()  # probes that failed. Then nothing may be concluded from what is absent here
+
+    def library(self, name: str) -> Library | None:
+        return next((library for library in self.libraries if library.name == name), None)
+
+    @property
+    def cuda_libraries(self) -> list[Library]:
+        return [library for library in self.libraries if not library.is_drivers]
+
+    @property
+    def has_card(self) -> bool:
+        """Whether anything shows an NVIDIA GPU. A leftover driver that finds no device, or a stub, does not."""
+        driver = self.driver
+        if self.system.cards or driver.gpus or driver.hidden or driver.failure:
+            return True
+        finds_nothing = driver.init in (None, CudaStatus.STUB_LIBRARY, CudaStatus.NO_DEVICE)
+        return not finds_nothing or driver.nvml == NvmlStatus.VERSION_MISMATCH
+
+    @property
+    def gpu_name(self) -> str:
+        gpus = self.driver.visible or self.driver.gpus or (Gpu(0),)
+        return gpus[0].name
+
+    @property
+    def release_name(self) -> str:
+        """The framework's name, with its version if that is known."""
+        return f"{self.framework} {self.install.version}".strip() if self.install else self.framework
+
+    @property
+    def holds_gpu_memory(self) -> bool:
+        return any(holder.own for gpu in self.driver.gpus for holder in gpu.holders)
+
+    def has_passed(self, deadline: Deadline) -> bool:
+        """Where that cannot be told, it has."""
+        process = self.process
+        has_listed = process.stage >= Stage.LISTED
+        # A listing that Python does not know of may have created the devices too.
+        may_have_devices = has_listed and (process.listed is None or self.holds_gpu_memory)
+        return {
+            Deadline.NONE: False,
+            Deadline.IMPORT: process.stage >= Stage.IMPORTED,
+            Deadline.DRIVER_START: has_listed or process.driver_touched,
+            Deadline.LISTING: has_listed,
+            Deadline.DEVICES: may_have_devices or process.stage >= Stage.RUNNING,
+            # A failed start of the profiler shows only in the log. Starting it also counts as a listing.
+            Deadline.PROFILE: has_listed and not process.watched,
+            Deadline.PASSED: True,
+        }[deadline]

@@ -1,0 +1,102 @@
+"""A fix is an id, a deadline, a consent and a list of changes. The kinds of change are in `tfnbcheck.changes`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Callable, Literal, NamedTuple, Protocol, Sequence
+
+from .facts import Deadline
+
+When = Literal["now", "restart", "manual"]
+# process: touches this process only. choice: changes what the user may have chosen. install: changes packages.
+Consent = Literal["process", "choice", "install"]
+Status = Literal["fixed", "restart", "failed", "manual", "planned", "undone", "nothing"]
+Installer = Callable[[Sequence[str]], None]
+
+
+@dataclass
+class Export:
+    """Changes in a form that another process can repeat."""
+
+    preload: list[str] = field(default_factory=list)
+    env: dict[str, str | None] = field(default_factory=dict)  # None removes the variable
+    install: list[str] = field(default_factory=list)
+
+
+class Undone(NamedTuple):
+    """What came of taking back one change."""
+
+    status: Literal["manual", "restart", "undone"]
+    message: str
+
+
+class Change(Protocol):
+    @property
+    def outlasts_process(self) -> bool:
+        """Such a change can be made past its fix's deadline, for the next process."""
+
+    def describe(self) -> str: ...
+
+    def apply(self, installer: Installer) -> None:
+        """Raises OSError if it cannot be made. It is safe to repeat."""
+
+    def undo(self, framework_imported: bool) -> Undone: ...
+
+    def export(self, into: Export) -> None: ...
+
+
+@dataclass(frozen=True)
+class Fix:
+    """One with no changes is for the user to carry out."""
+
+    id: str
+    title: str
+    changes: tuple[Change, ...] = ()
+    deadline: Deadline = Deadline.NONE
+    consent: Consent = "process"
+    steps: str = ""
+    commands: tuple[str, ...] = ()  # for the user to copy; never run
+    late: bool = False  # the deadline had passed when the facts were read
+
+    @property
+    def when(self) -> When:
+        if not self.changes:
+            return "manual"
+        return "restart" if self.late else "now"
+
+    @property
+    def installs(self) -> bool:
+        return self.consent == "install"
+
+    def export(self) -> Export:
+        export = Export()
+        for change in self.changes:
+            change.export(export)
+        return export
+
+    def to_dict(self) -> dict[str, Any]:
+        extras = {**vars(self.export()), "steps": self.steps, "commands": list(self.commands)}
+        given = {key: value for key, value in extras.items() if value}
+        return {"id": self.id, "title": self.title, "when": self.when, **given}
+
+
+class Applied(NamedTuple):
+    cause: str
+    fix: Fix
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What came of one fix. `fixed` is given only after a re-check."""
+
+    cause: str
+    status: Status
+    result: str
+    fix: Fix | None = None
+    next_step: str = ""
+    warnings: tuple[str, ...] = ()
+    output: tuple[str, ...] = ()  # the last lines of an installer that failed
+
+    @property
+    def message(self) -> str:
+        return "\n".join([f"{self.result} {self.next_step}".strip(), *self.warnings])

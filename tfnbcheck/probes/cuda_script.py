@@ -1,0 +1,150 @@
+"""Runs in a process of its own, where a sick driver or a bad library can hang or crash at no cost to the user.
+
+Run by path, so it imports nothing of the package. It prints a line of JSON after each step, which shows how far it got.
+This is the one door to NVML.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import json
+import os
+import signal
+import sys
+import time
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable
+
+FUNCTION_NOT_FOUND = 13  # NVML's code
+
+
+def say(**step: object) -> None:
+    if sys.platform != "win32":
+        signal.alarm(60)  # if the next step hangs and the kernel has gone, nobody else would end this process
+    print("\n" + json.dumps(step), flush=True)
+
+
+def load(path: str) -> ctypes.CDLL | None:
+    say(loading=path)
+    try:
+        library = ctypes.CDLL(path, winmode=8)  # on Windows, seek its dependencies on PATH, as the frameworks do
+    except OSError as error:
+        say(path=path, error=str(error))
+        return None
+    version = []
+    if "cudnn" in os.path.basename(path) and hasattr(library, "cudnnGetProperty"):
+        for part in range(3):
+            value = ctypes.c_int()
+            library.cudnnGetProperty(part, ctypes.byref(value))
+            version.append(str(value.value))
+    say(path=path, error="", version=".".join(version))
+    return library
+
+
+def number(function: Callable[..., int], *arguments: int) -> int:
+    value = ctypes.c_int()
+    function(ctypes.byref(value), *arguments)
+    return value.value
+
+
+def try_cuda(cuda: ctypes.CDLL) -> None:
+    if not hasattr(cuda, "cuInit"):
+        say(error="it has no function cuInit")
+        return
+    status = cuda.cuInit(0)
+    visible = []
+    for index in range(0 if status else number(cuda.cuDeviceGetCount)):
+        device, name = number(cuda.cuDeviceGet, index), ctypes.create_string_buffer(256)
+        cuda.cuDeviceGetName(name, len(name), device)
+        capability = [number(cuda.cuDeviceGetAttribute, attribute, device) for attribute in (75, 76)]
+        visible.append({"index": index, "name": name.value.decode(errors="replace"), "capability": capability})
+    version = number(cuda.cuDriverGetVersion) if hasattr(cuda, "cuDriverGetVersion") else 0
+    say(status=status, cuda=version, visible=visible)
+
+
+def import_bindings(path: str | None) -> Any:
+    """None if NVIDIA's bindings are absent or do not work. That costs the figures, and is no fault of the driver."""
+    if path is None:
+        return None
+    sys.path.append(os.path.dirname(path))
+    try:
+        import pynvml
+    except Exception:
+        return None
+    return pynvml
+
+
+def try_nvml(library: ctypes.CDLL, pynvml: Any, interval: float | None) -> None:
+    if pynvml is None:
+        say(status=library.nvmlInit_v2() if hasattr(library, "nvmlInit_v2") else FUNCTION_NOT_FOUND)
+        return
+    pynvml.nvmlLib = library  # or it would look for a copy of its own
+
+    def ask(name: str, *arguments: object) -> Any:
+        """A figure that the card, the driver or these bindings cannot give costs only that figure."""
+        try:
+            value = getattr(pynvml, f"nvml{name}")(*arguments)
+        except (pynvml.NVMLError, AttributeError, UnicodeError):
+            return None
+        return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+    def describe(index: int) -> dict[str, Any]:
+        device = ask("DeviceGetHandleByIndex", index)
+        if device is None:
+            return {"index": index}
+        memory = ask("DeviceGetMemoryInfo", device)
+        power, limit = (ask(name, device) for name in ("DeviceGetPowerUsage", "DeviceGetEnforcedPowerLimit"))
+        kinds = ("DeviceGetGraphicsRunningProcesses", "DeviceGetComputeRunningProcesses")
+        return {
+            "index": index,
+            "name": ask("DeviceGetName", device) or "NVIDIA GPU",
+            "capability": ask("DeviceGetCudaComputeCapability", device),
+            "memory_total": getattr(memory, "total", None),
+            "memory_used": getattr(memory, "used", None),
+            "load": getattr(ask("DeviceGetUtilizationRates", device), "gpu", None),
+            "temperature": ask("DeviceGetTemperature", device, 0),
+            "power": None if power is None else power / 1000,
+            "power_limit": None if limit is None else limit / 1000,
+            "holders": {one.pid: one.usedGpuMemory for kind in kinds for one in ask(kind, device) or ()},
+        }
+
+    try:
+        pynvml.nvmlInit()
+    except pynvml.NVMLError as error:
+        say(status=error.value)
+        return
+    while True:  # a reader that has gone away ends this with a broken pipe
+        gpus = [describe(index) for index in range(ask("DeviceGetCount") or 0)]
+        say(status=0, driver=ask("SystemGetDriverVersion") or "", gpus=gpus)
+        if interval is None:
+            return
+        time.sleep(interval)
+
+
+def main(request: dict[str, Any]) -> None:
+    if sys.platform == "win32":
+        ctypes.windll.kernel32.SetErrorMode(0x8003)  # no dialog about a bad DLL or a crash
+    else:
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        os.closerange(3, 1024)  # or a pipe that native code has opened in the kernel would stay open with this process
+    for path in request.get("load", ()):
+        load(path)
+    if request.get("nvml") and (nvml := load(request["nvml"])):
+        try_nvml(nvml, import_bindings(request["bindings"]), request.get("interval"))
+    if request.get("driver") and (cuda := load(request["driver"])):
+        try_cuda(cuda)
+    say(done=True)
+
+
+if __name__ == "__main__":
+    try:
+        main(json.loads(sys.argv[1]))
+    except BaseException:  # a fault of this script, which must not pass for a crash of the driver
+        import traceback
+
+        say(traceback=traceback.format_exc())
+    os._exit(0)  # the libraries' exit handlers are slow, and can hang

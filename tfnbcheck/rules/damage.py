@@ -1,0 +1,64 @@
+"""TensorFlow's own files are incomplete."""
+
+from __future__ import annotations
+
+from typing import Iterator
+
+from ..model.facts import Damage, Facts
+from ..model.fixes import Fix
+from .base import Note, Rule
+
+
+def _what_is_lost(damage: Damage) -> str:
+    if not damage.files:
+        return "Its installer left no record of having finished."
+    first, *others = damage.files
+    more = f" So are {len(others):,} more of its files." if others else ""
+    return f"`{first}` is missing or cut short.{more}"
+
+
+def _damaged(facts: Facts) -> Note | None:
+    damage = facts.damage
+    if damage is None:
+        return None
+    name = f"{facts.framework} {damage.package.version}".strip()
+    if not damage.stops_import:
+        detail = f"{_what_is_lost(damage)} It can still be imported, and a feature that needs such a file will fail."
+        return Note("degraded", f"Some files of {name} are missing", detail)
+    detail = f"{_what_is_lost(damage)} An install or an upgrade was probably interrupted."
+    return Note("broken", f"{name} is only partly installed, and cannot be imported", detail, evidence=damage.last_line)
+
+
+def _install_again(facts: Facts) -> Iterator[Fix]:
+    if facts.damage is None:
+        return
+    package = facts.damage.package
+    requirement = f"{package.name}=={package.version}" if package.version else package.name
+    if package.installer == "conda":
+        commands: tuple[str, ...] = (f'%conda install --force-reinstall "{requirement}"',)
+    else:  # pip cannot uninstall what has no RECORD, so the files are written over. The second adds what it needs
+        commands = (f'%pip install --ignore-installed --no-deps "{requirement}"', f'%pip install "{requirement}"')
+    yield Fix("install-again", "Install it again", steps="Run this, then restart the kernel.", commands=commands)
+
+
+RULES = (
+    Rule(
+        "install-damaged",
+        "TensorFlow is only partly installed",
+        "Some of its files are missing or cut short, as when an install is interrupted or the disk fills up. The "
+        "installer may still list it as installed.",
+        "Install the same version again with `pip install --ignore-installed --no-deps`, and restart the kernel.",
+        blocks=True,
+        explains=(
+            "tensorflow-missing",
+            "wrong-architecture",
+            "native-dll-load-failed",
+            "tensorflow-overlap",
+            "plugin-abi-mismatch",
+            "op-library-missing",
+            "keras-incompatible",
+        ),
+        forecast=_damaged,
+        remedy=_install_again,
+    ),
+)

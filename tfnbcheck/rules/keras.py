@@ -1,0 +1,98 @@
+"""Keras does not fit this TensorFlow, or a library or a saved model needs Keras 2."""
+
+from __future__ import annotations
+
+from typing import Iterator
+
+from ..changes import Packages, Variable
+from ..model.facts import Deadline, Facts
+from ..model.fixes import Change, Fix
+from ..model.messages import Origin
+from .base import Note, Rule, by_a_package
+from .packages import KERAS, misfit, pin
+
+_LEGACY = "TF_USE_LEGACY_KERAS"
+
+
+def _has_keras_3(facts: Facts) -> bool:
+    return facts.install is not None and facts.install.release >= (2, 16)
+
+
+def _wants_legacy(facts: Facts) -> bool:
+    return _has_keras_3(facts) and facts.process.env.get(_LEGACY) in ("1", "true", "True")
+
+
+def _foresee(facts: Facts) -> Note | None:
+    if not _wants_legacy(facts):
+        return misfit(facts, KERAS)
+    if "tf-keras" in facts.packages:
+        return None
+    detail = f"`{_LEGACY}` is set, so `tf.keras` needs the `tf_keras` package, which is not installed."
+    return Note("broken", "Keras 2 is asked for and not installed", detail)
+
+
+def _mend(facts: Facts) -> Iterator[Fix]:
+    if misfit(facts, KERAS) and not _wants_legacy(facts):
+        yield from pin(facts, KERAS)
+    elif facts.install and _has_keras_3(facts):
+        deadline = Deadline.PASSED if "keras" in facts.process.modules else Deadline.IMPORT
+        switch: tuple[Change, ...] = ()
+        if not _wants_legacy(facts):  # set after the import, the variable mixes Keras 2 and 3
+            switch = (Variable(_LEGACY, "1", facts.process.env.get(_LEGACY), final_after_import=True),)
+        if "tf-keras" not in facts.packages:
+            package = Packages(("tf_keras=={}.{}.*".format(*facts.install.release),))
+            yield Fix("install-keras-2", "Install and use Keras 2", (package, *switch), deadline, "install")
+        elif switch:
+            yield Fix("use-keras-2", "Use Keras 2 as tf.keras", switch, deadline, "choice")
+
+
+def _by_a_package_or_a_saved_model(origin: Origin) -> bool:
+    """The user can correct their own line. Under Keras 2 it might run and be wrong: `Adam(lr=0.1)` trains at 0.001."""
+    return by_a_package(origin) or origin.loading_model
+
+
+RULES = (
+    Rule(
+        "keras-incompatible",
+        "Keras does not fit this TensorFlow, a library or a saved model",
+        "Up to 2.15, Keras must have TensorFlow's own version number. From 2.16, `tf.keras` is Keras 3, and libraries "
+        "or saved models that were made for Keras 2 need the `tf_keras` package.",
+        "From 2.16: install `tf_keras` with TensorFlow's version number, and set `TF_USE_LEGACY_KERAS=1` before "
+        "importing TensorFlow. Before 2.16: install the `keras` that has TensorFlow's version number.",
+        broken="""
+            version of Keras is Keras 3
+            Keras cannot be imported. Check that it is installed
+            Cannot register 2 metrics with the same name: /tensorflow/api/keras
+            Only instances of keras.Layer can be added to a Sequential model ... tensorflow_hub
+            Could not interpret optimizer identifier: ... AdamWeightDecay
+            Please install the backwards-compatible tf-keras package
+            tensorflow* ... requires keras ... but you have keras
+        """,
+        indirect="""
+            No module named {tf_keras|keras.src|keras.api|keras.engine|keras.__internal__|keras.saving|keras.legacy}
+            No module named tensorflow.keras{$|.engine|.layers.experimental|.wrappers}
+            No module named keras.{preprocessing.text|layers.|wrappers|utils.|optimizers.|backend.}
+            Another metric with the same name already exists
+            module tensorflow ... __internal__ has no attribute
+            module {keras|tensorflow.keras} ... has no attribute {__internal__|__version__}
+            module tensorflow.compat.v2 has no attribute __internal__
+            module tensorflow.python. ... has no attribute {DistributedDatasetInterface|_TensorLike|enabled}
+            module tensorflow.python.keras ... has no attribute
+            module {keras|tensorflow.keras|keras._tf_keras.keras}.{backend|utils|layers} ... has no attribute
+            has no attribute _TENSOR_LIKE_TYPES
+            cannot import name {dtensor|type_spec_registry|get_config} from tensorflow
+            cannot import name ... from {keras|tensorflow.python.keras|tensorflow.keras}
+            is not {supported in|available with|available in} Keras 3
+            Keras 3 only supports V3 .keras files
+            Only instances of keras.Layer can be added to a Sequential model ... tf_keras
+            A KerasTensor cannot be used as input to a TensorFlow function
+            Could not interpret optimizer identifier: ... {keras.src|tf_keras}
+            Unrecognized keyword arguments: [batch_shape
+            Unrecognized keyword arguments passed to ... {time_major|groups|batch_input_shape}
+        """,
+        is_indirect=_by_a_package_or_a_saved_model,
+        symptoms="Keras requires TensorFlow ... or higher",  # old Keras says so whenever the import fails
+        forecast=_foresee,
+        remedy=_mend,
+    ),
+)

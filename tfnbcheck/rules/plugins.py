@@ -1,0 +1,97 @@
+"""A package with native ops was built for another TensorFlow, or its library is not there."""
+
+from __future__ import annotations
+
+import re
+from typing import Iterator
+
+from ..model.facts import Facts, Package
+from ..model.fixes import Fix
+from .base import Evidence, Note, Rule
+from .macos import stale_metal
+from .requirements import declared, fits
+from .shared import install
+
+_PLUGINS = ("text", "io", "addons", "decision-forests", "compression", "quantum")
+
+
+def _stale_plugins(facts: Facts) -> Iterator[tuple[Package, str]]:
+    for name in (*(f"tensorflow-{plugin}" for plugin in _PLUGINS), "tf-keras"):
+        plugin = facts.packages.get(name)
+        limits = declared(plugin, "tensorflow", extra="tensorflow") if plugin else ""
+        if plugin and limits and facts.install and facts.install.release and not fits(facts.install.version, limits):
+            yield plugin, limits
+
+
+def _plugins(facts: Facts) -> Note | None:
+    stale = [f"{p.name} {p.version} was built for `tensorflow{limits}`." for p, limits in _stale_plugins(facts)]
+    detail = " ".join([*stale, "That matters only when you import it."])
+    title = f"A plug-in does not fit {facts.release_name}"
+    return stale_metal(facts) or (Note("degraded", title, detail, quiet=True) if stale else None)
+
+
+def _match_plugins(facts: Facts) -> Iterator[Fix]:
+    # Only these two share TensorFlow's version numbers.
+    names = [plugin.name for plugin, _ in _stale_plugins(facts) if plugin.name in ("tensorflow-text", "tf-keras")]
+    if names and facts.install:
+        wanted = ["{}=={}.{}.*".format(name, *facts.install.release) for name in names]
+        yield install("match-plugins", "Install the matching release", wanted)
+
+
+def _which_plugin(seen: Evidence, _: Facts | None) -> Note | None:
+    name = re.search(r"tensorflow[_-](?:text|io|addons|decision_forests|compression)|metal_plugin|horovod", seen.text)
+    plugin = name and name[0].replace("metal_plugin", "tensorflow-metal")
+    return Note(title=f"{plugin} was built for another TensorFlow release") if plugin else None
+
+
+RULES = (
+    Rule(
+        "plugin-abi-mismatch",
+        "A plug-in was built for another TensorFlow release",
+        "Packages with native ops (tensorflow-text, -io, -addons, -metal, Horovod) link to TensorFlow's C++ symbols, "
+        "which change with every release.",
+        "Install the plug-in's release that was made for your TensorFlow: tensorflow-text has TensorFlow's own number, "
+        "and the others list theirs on their pages. Rebuild your own ops. Uninstall a plug-in that you do not use.",
+        broken="""
+            NotFoundError ... {undefined symbol|Symbol not found}
+            {undefined symbol|Symbol not found}: {_ZN|_ZNK|_ZTIN|_ZTVN|_ZNR}{10tensorflow|3tsl|4absl|3xla}
+            {tensorflow_text|tensorflow_addons|tensorflow_io|tensorflow-plugins|horovod} ... undefined symbol
+            libmetal_plugin ... {Symbol not found|Library not loaded}
+            platform is already registered with name: METAL
+            NotFoundError: libtensorflow_framework.so ... cannot open shared object file
+            Library not loaded: @rpath/libtensorflow_framework
+            HorovodVersionMismatchError
+            This version of TensorFlow {Probability|Hub} requires TensorFlow version
+            NotImplementedError: unable to open file: libtensorflow_io
+        """,
+        degraded="""
+            unable to load libtensorflow_io_plugins
+            file system plugins are not loaded
+            TensorFlow Decision Forests ... is compatible with the following TensorFlow Versions
+            Tensorflow Addons supports using Python ops for all Tensorflow versions above
+            TensorFlow Addons has compiled its custom ops against TensorFlow
+            is not supported. Some things might work, some things might not
+        """,
+        explains=("op-library-missing",),
+        forecast=_plugins,
+        refine=_which_plugin,
+        remedy=_match_plugins,
+    ),
+    Rule(
+        "op-library-missing",
+        "An op library's file is missing",
+        "TensorFlow was asked to load a library of ops that is not there. A frozen app (PyInstaller, cx_Freeze) "
+        "leaves such files out because no `import` names them; a package may have none for this system; or a custom "
+        "op was never compiled.",
+        "In a frozen app, upgrade `pyinstaller-hooks-contrib` or add the file with `--add-binary`, at the path shown "
+        "in the message. For a package, check that it supports this system. For your own op, compile it first.",
+        indirect="""
+            NotFoundError ... {.so|.dll|.dylib}: cannot open shared object file
+            NotFoundError ... {.so|.dll|.dylib} not found
+            NotFoundError: dlopen( ... {image not found|no such file}
+            {_ops|_op}.so: cannot open shared object file
+            custom c++ tensorflow ops ... .so not found
+        """,
+        unless="NotFoundError: {libcud*|libcub*|libcus*|libcuf*|libcur*|libnv*}",
+    ),
+)

@@ -1,0 +1,105 @@
+"""Reads the facts into the state, and diagnoses this process. Any thread may call these, and two may at once."""
+
+from __future__ import annotations
+
+import os
+import sys
+from dataclasses import replace
+
+from .diagnose.report import diagnose, with_last_crash
+from .frameworks.base import Framework
+from .frameworks.choice import active
+from .frameworks.gather import gather, imported_modules
+from .model.events import FactsRead, Snapshot
+from .model.facts import Facts, Process, Stage
+from .model.findings import Report
+from .probes import files, process
+from .rules.catalog import BY_ID
+from .rules.harmless import GPU_CREATED
+from .state import STATE
+
+
+def _remembered() -> tuple[str, ...]:
+    """The causes that the start-up file's import hook has yet to fix."""
+    hooks = (getattr(type(finder), "tfnbcheck_remembered", None) for finder in list(sys.meta_path))
+    return next((hook() for hook in hooks if hook), ())
+
+
+def _has_made_devices(snapshot: Snapshot) -> bool:
+    """Some calls create the devices unknown to the framework's Python side, but the log shows it."""
+    return any(one.id == GPU_CREATED and one.origin.channel == "native" for one in snapshot.sightings)
+
+
+def _has_failed_listing(snapshot: Snapshot) -> bool:
+    own = (one for one in snapshot.sightings if one.origin.channel == "native" and one.is_problem)
+    return any(BY_ID[sighting.id].blocks for sighting in own)
+
+
+def _saw_import(snapshot: Snapshot, framework: Framework) -> bool:
+    missed = snapshot.imported_before_capture
+    return missed is not None and framework.module not in missed
+
+
+def _fingerprint(snapshot: Snapshot) -> object:
+    """Cheap to read, and different whenever the facts may be."""
+    framework, folders = active(), files.import_folders()
+    sites = [files.modified(folder) for folder in folders if files.is_site(folder)]
+    heard = _has_made_devices(snapshot), _has_failed_listing(snapshot), _saw_import(snapshot, framework)
+    progress = None
+    with STATE.guarded("process probe"):
+        progress = framework.progress()
+    return process.variables(), folders, sites, heard, progress, imported_modules(framework), _remembered(), os.getpid()
+
+
+def _stage_by_the_log(here: Process, snapshot: Snapshot, hears_all: bool) -> Stage:
+    """What looks like a listing may be more, or less. A listing that Python does not know of always prints."""
+    if _has_made_devices(snapshot):
+        return Stage.RUNNING
+    is_unlisted = snapshot.mapped_driver and hears_all and here.listed is None and not _has_failed_listing(snapshot)
+    return Stage.IMPORTED if is_unlisted else Stage.LISTED
+
+
+def _with_history(facts: Facts, snapshot: Snapshot, remembered: tuple[str, ...]) -> Facts:
+    """The facts, with what only the capture and the fixes know of this process."""
+    framework, here = active(), facts.process
+    saw_import, log_level = _saw_import(snapshot, framework), framework.log_level(here.env)
+    if here.stage == Stage.LISTED:
+        here = replace(here, stage=_stage_by_the_log(here, snapshot, hears_all=saw_import and log_level == 0))
+    here = replace(
+        here,
+        watched=saw_import and log_level < 3,
+        driver_touched=here.driver_touched and not snapshot.mapped_driver,
+        remembered=remembered,
+    )
+    return replace(facts, process=here)
+
+
+def facts_still_hold() -> bool:
+    """Whether nothing has changed since the facts were read. If so, they count as read now."""
+    began_at, snapshot = STATE.now(), STATE.snapshot
+    if snapshot.facts is None or snapshot.fingerprint != _fingerprint(snapshot):
+        return False
+    STATE.post(FactsRead(snapshot.facts, snapshot.fingerprint, began_at))
+    return True
+
+
+def read_facts(fresh: bool = False) -> Facts:
+    """Unless `fresh` is set, the facts at hand are given again while nothing in this process has changed."""
+    if not fresh and facts_still_hold() and STATE.snapshot.facts:
+        return STATE.snapshot.facts
+    began_at, snapshot = STATE.now(), STATE.snapshot
+    fingerprint, remembered = _fingerprint(snapshot), _remembered()
+    facts = _with_history(gather(active(), reuse=not fresh), STATE.snapshot, remembered)
+    STATE.post(FactsRead(facts, fingerprint, began_at))
+    return facts
+
+
+def report(fresh: bool = False) -> Report:
+    STATE.catch_up()
+    facts = read_facts(fresh)
+    return diagnose(STATE.snapshot._replace(facts=facts))
+
+
+def check() -> Report:
+    """What the cards show, from fresh facts: the last kernel's death too, for as long as it counts as an incident."""
+    return with_last_crash(report(fresh=True), STATE.snapshot)
