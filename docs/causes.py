@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from tfnbcheck.rules.catalog import HARMLESS, RULES
+from tfnbcheck.model.messages import Lifetime
+from tfnbcheck.rules.catalog import HARMLESS, RULES, SLIPS
 
 HEAD = """\
 # Causes
@@ -11,7 +12,8 @@ HEAD = """\
 
 An id is what `--json`, `%tfcheck fix` and `%tfcheck mute` use. Where a log shows several, the earlier one here is the
 likelier root. "Foreseen" causes are also found from the machine, before TensorFlow is imported, and their cards then
-name your own files and versions. [Fixes](fixes.md) says which have a button.
+name your own files and versions. [Fixes](fixes.md) says which have a button, and
+[In a notebook](use.md#how-long-a-fault-counts) for how long an incident and a state count.
 """
 
 
@@ -20,7 +22,11 @@ def page():
     for rule in RULES:
         logged = rule.is_found_in_logs
         how = " and ".join(filter(None, [logged and "found in logs", rule.forecast and "foreseen"])).capitalize()
+        if logged:
+            how += "; an incident" if rule.lifetime is Lifetime.CELL else "; a state"
         parts.append(f"## {rule.id}\n\n**{rule.title}.** {rule.detail}\n\n{rule.steps}\n\n*{how}.*\n")
+    hints = "".join(f"- {slip.advice}\n" for slip in SLIPS)
+    parts.append(f"## Hints\n\nAn error in a line that was right for Keras 2 gets one of these, and no card.\n\n{hints}")
     rows = "".join(f"| `{kind.id}` | {kind.title} | {kind.why} |\n" for kind in HARMLESS)
     return "\n".join([*parts, f"## Harmless messages\n\n| Id | Message | Why it is harmless |\n|---|---|---|\n{rows}"])
 
