@@ -20,6 +20,7 @@ sys.path[:0] = [str(Path(__file__).parents[1] / part) for part in ("", "tests")]
 
 from environments import clean_env, environment, standin, tensorflow
 from kernels import Kernel
+from repairs import CASES, follow
 from samples import CAUSES, HARMLESS
 
 HOME = Path(tempfile.mkdtemp(prefix="tfnbcheck-benchmark-"))
@@ -243,10 +244,23 @@ def explain():
     path.unlink()
 
 
+def repairs():
+    """Several minutes, and several GB from the package index, so it runs only by name."""
+    times, broken = [], [case for case in CASES.values() if not case.get("healthy")]
+    for name, case in CASES.items():
+        (HOME / name).mkdir()
+        result = follow(case, HOME / name)
+        if result.errors[0] and not result.errors[-1] and not result.is_harmed:
+            times.append(result.seconds)
+        print(f"{name}: {result}"[:300], file=sys.stderr)
+    row("Repaired and unharmed / broken", len(times), len(broken), "cases", None)
+    row("From a failure to a proved cure / 20 s", statistics.median(times), 20, "s", 1)
+
+
 if __name__ == "__main__":
     print(f"{os.cpu_count()} cores, Python {sys.version.split()[0]}\n")
     print("| What / against what | tfnbcheck | Baseline | Ratio | Target | |\n|---|---|---|---|---|---|")
-    for benchmark in (loading, overhead, floods, check, explain):
-        if benchmark.__name__ in (sys.argv[1:] or [benchmark.__name__]):
+    for benchmark in (loading, overhead, floods, check, explain, repairs):
+        if benchmark.__name__ in sys.argv[1:] or not (sys.argv[1:] or benchmark is repairs):
             benchmark()
     subprocess.run(["rm", "-r", HOME])

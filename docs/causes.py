@@ -26,7 +26,9 @@ def page():
             how += "; an incident" if rule.lifetime is Lifetime.CELL else "; a state"
         parts.append(f"## {rule.id}\n\n**{rule.title}.** {rule.detail}\n\n{rule.steps}\n\n*{how}.*\n")
     hints = "".join(f"- {slip.advice}\n" for slip in SLIPS)
-    parts.append(f"## Hints\n\nAn error in a line that was right for Keras 2 gets one of these, and no card.\n\n{hints}")
+    parts.append(
+        f"## Hints\n\nAn error in a line that was right for Keras 2 gets one of these, and no card.\n\n{hints}"
+    )
     rows = "".join(f"| `{kind.id}` | {kind.title} | {kind.why} |\n" for kind in HARMLESS)
     return "\n".join([*parts, f"## Harmless messages\n\n| Id | Message | Why it is harmless |\n|---|---|---|\n{rows}"])
 

@@ -12,7 +12,17 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 CACHE = Path(os.environ.get("TFNBCHECK_TEST_CACHE") or Path.home() / ".cache" / "tfnbcheck-tests")
-RUNTIME = ["ipykernel", "ipywidgets", "nvidia-ml-py", "packaging", "platformdirs", "psutil", "webencodings"]
+RUNTIME = [
+    "ipykernel",
+    "ipywidgets",
+    "nvidia-ml-py",
+    "packaging",
+    "platformdirs",
+    "psutil",
+    "tomli",
+    "uv",
+    "webencodings",
+]
 RELEASES = {
     "2.4": ("3.8", ["tensorflow==2.4.0", "protobuf<3.21"]),
     "2.10": ("3.10", ["tensorflow==2.10.1", "numpy<1.24"]),
@@ -127,7 +137,7 @@ def clean_env(home, **extra):
     foreign = ("PYTEST_CURRENT_TEST", "LD_LIBRARY_PATH", "CUDA", "NVIDIA", "TF_", "XLA", "JPY", "CONDA", "VIRTUAL_ENV")
     env = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
     env.pop("PYTHONDONTWRITEBYTECODE", None)  # or each import of TensorFlow takes three times as long
-    for name in ("TMPDIR", "XDG_CONFIG_HOME", "IPYTHONDIR", "KERAS_HOME"):
+    for name in ("TMPDIR", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "IPYTHONDIR", "KERAS_HOME"):
         env[name] = str(home / name.lower())
         os.makedirs(env[name], exist_ok=True)
     return {**env, "PYTHONPATH": str(ROOT), **{name: str(value) for name, value in extra.items()}}

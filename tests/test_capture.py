@@ -226,6 +226,27 @@ def test_a_fault_of_a_package_that_has_nothing_to_do_with_tensorflow_gets_no_car
     assert "[numpy-incompatible]" in kernel.run(failing_import(tmp_path, source, "keras_like")).shown
 
 
+def test_an_error_that_a_library_brings_back_from_a_worker_is_the_users_own(kernel, tmp_path):
+    pool = "from concurrent.futures import ProcessPoolExecutor\ndef run(f): ProcessPoolExecutor(1).submit(f).result()"
+    kernel.run(install(tmp_path, "parallel", pool))
+    work = "def work(): raise AttributeError(\"module 'keras.backend' has no attribute 'summ'\")"
+    cell = kernel.run(f"import parallel\n{work}\nparallel.run(work)")
+    assert ("summ" in cell.error, cell.shown) == (True, "")
+
+
+def test_a_call_in_cython_belongs_to_its_package_though_it_names_no_folder(kernel, tmp_path):
+    error = "raise ValueError('numpy.dtype size changed, may indicate binary incompatibility. Expected 96')"
+    source = f"exec(compile({error!r}, 'tensorflow_extra/_errors.pyx', 'exec'))"
+    assert "[numpy-incompatible]" in kernel.run(failing_import(tmp_path, source)).shown
+
+
+def test_a_bug_report_still_has_the_incident_that_looking_at_the_panel_ended(kernel):
+    line = "W0000 00:00:1.5 7 op_kernel.cc:1] OOM when allocating tensor with shape[9] by allocator GPU_0_bfc\n"
+    kernel.run(f"say({line!r})")
+    kernel.run("%tfcheck")
+    assert re.search(r"which is over \(gpu-out-of-memory\).*shape\[9\]", kernel.run("%tfcheck report").shown, re.S)
+
+
 def test_a_name_that_numpy_has_dropped_is_a_fault_only_if_a_package_asks_for_it(kernel, tmp_path):
     dropped = "def __getattr__(name): raise AttributeError(f'module {__name__!r} has no attribute {name!r}')"
     kernel.run(install(tmp_path, "numpy", dropped))

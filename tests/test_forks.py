@@ -1,6 +1,8 @@
 """No fork, at any moment, hangs the kernel or the child. With the stand-in driver, probes really start children."""
 
 import random
+import subprocess
+import sys
 
 import pytest
 from environments import ROOT, tensorflow
@@ -109,3 +111,36 @@ def test_forks_interrupts_and_reloads_at_random_moments_hang_nothing(fresh, seed
     assert problems(check(fresh)) == ["cuda-library-missing"]
     assert "Fixed" in fresh.run("%tfcheck fix").shown
     assert "fault of its own" not in all_stderr(fresh)
+
+
+def test_a_fork_does_not_hold_back_a_thread_that_another_of_ours_is_waiting_for():
+    script = """
+import os, threading, time
+from tfnbcheck import forks
+forks.PATIENCE, began, helped = 600, threading.Event(), threading.Event()
+def helper():
+    time.sleep(0.2)
+    with forks.held_off(): helped.set()
+def waiter():
+    with forks.held_off(): began.set(); helped.wait()
+for target in (waiter, helper): threading.Thread(target=target).start()
+began.wait()
+if os.fork() == 0: os._exit(0)
+"""
+    assert subprocess.run([sys.executable, "-c", script], cwd=ROOT, timeout=60).returncode == 0
+
+
+def test_our_threads_import_nothing_that_setuptools_imports_with_the_import_lock_held(fresh):
+    """Its finder for `distutils`, which TensorFlow imports, does that. Two threads then wait for each other."""
+    fresh.run(
+        "import sys, threading\nours = set()\n"
+        "sys.addaudithook(lambda event, arguments: event == 'import'"
+        " and threading.current_thread().name.startswith('tfnbcheck') and ours.add(arguments[0]))"
+    )
+    fresh.load()
+    fresh.run("%tfcheck")
+    script = "import sys, setuptools; print(*sys.modules)"
+    theirs = subprocess.run([tensorflow("2.21"), "-c", script], capture_output=True, text=True, check=True).stdout
+    ours = set(fresh.run("list(ours)").value)
+    assert "ipywidgets" in ours
+    assert ours & set(theirs.split()) == set()

@@ -4,39 +4,19 @@ import hashlib
 import io
 import json
 import os
+import re
 import socket
 import tarfile
-import zipfile
 
 import pytest
 from environments import empty_library, environment, need, site_packages, uv
 from faults import SOURCES, link, run, throwaway
 from overlays import Overlay
+from wheels import distribution, linked_pip, wheel
 
 CAUSE = "cudnn-version-mismatch"
 CUDNN = "import tfnbcheck\ntfnbcheck.check().facts.library('cudnn').version"
 TENSORFLOW = "import tfnbcheck\ntfnbcheck.check().facts.install.version"
-
-
-def distribution(name, version, files, requires=(), installer=None):
-    info = f"{name.replace('-', '_')}-{version}.dist-info"
-    headers = [f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}", *(f"Requires-Dist: {r}" for r in requires)]
-    files = {**files, f"{info}/METADATA": "\n".join(headers) + "\n"}
-    files[f"{info}/WHEEL"] = "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
-    files.update({f"{info}/INSTALLER": installer} if installer else {})
-    files[f"{info}/RECORD"] = "".join(f"{path},,\n" for path in (*files, f"{info}/RECORD"))
-    return {path: data.encode() if isinstance(data, str) else data for path, data in files.items()}
-
-
-def wheel(index, name, version, files=None, requires=()):
-    index.mkdir(exist_ok=True)
-    with zipfile.ZipFile(index / f"{name.replace('-', '_')}-{version}-py3-none-any.whl", "w") as archive:
-        for path, data in distribution(name, version, files or {}, requires).items():
-            archive.writestr(path, data)
-
-
-def linked_pip(python):
-    link(site_packages(python) / "pip", os.path.dirname(pytest.importorskip("pip").__file__))
 
 
 @pytest.fixture(scope="module")
@@ -104,13 +84,14 @@ def test_an_install_is_shown_first_warns_of_a_pin_and_holds_tensorflow(pinned, p
     assert f"`%tfcheck fix {CAUSE}` to see what it would change" in flat(run(kernel, "%tfcheck fix").shown)
     plan = flat(run(kernel, f"%tfcheck fix {CAUSE} --install --dry-run").shown)
     start = f"{python} -m pip install" if pinned.installer == "pip" else f"uv pip install --python {python}"
-    assert f"{start} 'nvidia-cudnn-cu12>=9.3' tensorflow==2.19.0`" in plan
-    assert "nvidia-cudnn-cu12 9.1.0 → 9.3.0" in plan
+    assert re.search(f"{re.escape(start)}( --no-index)? --no-deps nvidia-cudnn-cu12==9.3.0`", plan)
+    assert "nvidia-cudnn-cu12 9.1.0 → 9.3.0 (0.1 MB)" in plan
+    assert "It has not been tried." in plan
     assert "torch 2.5.1 needs `nvidia-cudnn-cu12==9.1.0`" in plan
     assert kernel.run(CUDNN).value == "9.1.0"
 
     cell = run(kernel, f"%tfcheck fix {CAUSE} --install")
-    assert cell.stdout.startswith("$ ")
+    assert "\n$ " in cell.stdout
     assert "9.3.0" in cell.stdout
     assert "\x1b" not in cell.stdout
     assert "Fixed: Install NVIDIA's wheels" in cell.shown
@@ -210,11 +191,13 @@ def test_condas_tensorflow_gets_condas_cudnn_and_keeps_its_build(start, python, 
     assert kernel.run(f"!{mamba} install -qy -p {prefix} tensorflow=2.19.0=cuda cudnn=9.1\n_exit_code").value == 0
     kernel.load()
     plan = flat(run(kernel, f"%tfcheck fix {CAUSE}").shown)
-    assert "'cudnn>=9.3,<10' cuda-version=12 tensorflow=2.19.0=cuda`" in plan
-    assert "cudnn 9.3.0" in plan
+    assert "tensorflow=2.19.0=cuda`" in plan
+    assert "cudnn 9.1.0 → 9.3.0" in plan
     assert kernel.run(CUDNN).value == "9.1.0"
     assert "Fixed" in run(kernel, f"%tfcheck fix {CAUSE} --install").shown
     assert (kernel.run(CUDNN).value, kernel.run(TENSORFLOW).value) == ("9.3.0", "2.19.0")
+    assert "Put back" in run(kernel, "%tfcheck undo --install").shown
+    assert (kernel.run(CUDNN).value, list(prefix.glob("conda-meta/cuda-version*"))) == ("9.1.0", [])
 
 
 @pytest.mark.matrix

@@ -23,10 +23,11 @@ BELOW = {
     "probes": {"forks"},
     "frameworks": {"probes"},
     "rules": {"changes", "probes.cuda", NAMES},
-    "diagnose": {"logs", "rules", "frameworks.base", NAMES},
-    "survey": {"state", "diagnose", "frameworks", "probes", "rules"},
+    "diagnose": {"logs", "rules", "frameworks.base", "frameworks.choice", NAMES},
+    "trials": {"state", "store", "forks", "frameworks", "probes", "rules"},
+    "survey": {"state", "store", "trials", "diagnose", "frameworks", "probes", "rules"},
     "capture": {"state", "forks", "workers", "diagnose"},
-    "fixes": {"survey", "state", "store", "changes", "diagnose", "frameworks", "probes", "rules", "views"},
+    "fixes": {"survey", "trials", "state", "store", "changes", "diagnose", "frameworks", "probes", "rules", "views"},
 }
 ENTRY_POINTS = {"__init__", "__main__", "cli", "kernel"}
 

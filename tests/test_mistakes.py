@@ -95,6 +95,17 @@ NOTEBOOKS = {
         "small_model(Strict()).fit(x, y, verbose=0)",
         "exceeded memory limit of my own budget",
     ),
+    "a typo in a layer that is being loaded": misspelt(
+        "class Mine(keras.layers.Identity):\n"
+        "    def __init__(self, **options):\n"
+        "        super().__init__(**options)\n"
+        "        keras.backend.{}()\n"
+        "keras.models.load_model('mine.keras', custom_objects=dict(Mine=Mine))",
+        "epsilonn",
+        "epsilon",
+        "has no attribute",
+        before="class Mine(keras.layers.Identity): pass\nsmall_model(Mine()).save('mine.keras')",
+    ),
     "a mistyped op library": Notebook("tf.load_op_library('./my_opps.so')", "my_opps.so", "pass"),
     "a class of one's own called MessageFactory": Notebook(
         "MessageFactory().GetPrototype()",

@@ -127,6 +127,7 @@ def test_a_vendored_tensorflow_is_known_by_its_files_and_one_further_down_the_pa
     script = "import sys, tfnbcheck\nsys.path.append('later')\nreport = tfnbcheck.check()\nprint(report.facts.install.version, report.verdict)"
     for name in ("tensorflow_cpu-2.19.0", "tensorflow_gpu-2.9.0"):
         (tmp_path / "later" / f"{name}.dist-info").mkdir(parents=True)
+        (tmp_path / "later" / f"{name}.dist-info" / "METADATA").touch()
     assert run(tensorflow("2.21"), tmp_path, "-c", script).stdout == "2.21.0 ok\n"
 
 

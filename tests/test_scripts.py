@@ -28,7 +28,7 @@ def python(code):
 
 @pytest.mark.matrix
 def test_fix_before_the_import_applies_what_is_due_and_what_is_remembered(sh):
-    remember = "from tfnbcheck.store import remembered\nmemory.remember('gpu-hidden'), remembered.remember('gpu-memory-at-init')"
+    remember = "from tfnbcheck.store import remembered\nremembered.remember('gpu-hidden'), remembered.remember('gpu-memory-at-init')"
     done = sh(f"{python(remember)}\n{python(f'tfnbcheck.fix(); {OBSERVE}')}", applying("2.21"))
     assert_healthy(done.stdout, "2.21")
 

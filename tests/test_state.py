@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tfnbcheck.model import events
-from tfnbcheck.model.facts import Facts, Package, Process, Toolkit, Xla
+from tfnbcheck.model.facts import Facts, Process, Toolkit, Xla
 from tfnbcheck.model.fixes import Fix
 from tfnbcheck.model.messages import Lifetime, Origin, Record, Sighting
 from tfnbcheck.state import MAX_RECORDS, State
@@ -43,7 +43,7 @@ def test_an_incident_outlasts_its_own_cell_and_a_failing_one_and_a_state_outlast
 
 
 def test_a_failed_import_counts_until_the_packages_change_or_the_import_works():
-    upgraded = replace(FACTS, packages={"a": Package("a", "2")})
+    upgraded = replace(FACTS, versions={"a": "2"})
     imported = replace(FACTS, process=Process(modules=frozenset(["module"])))
     for later in (upgraded, imported):
         state = State()

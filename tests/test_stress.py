@@ -369,7 +369,7 @@ def test_a_rule_that_raises_costs_only_its_own_finer_words(kernel):
 
 
 @pytest.mark.parametrize(
-    "probe", ["system.read", "packages.read", "driver.gpus", "libraries._resolve", "xla.read", "integrity.read"]
+    "probe", ["system.read", "conflicts.read", "driver.gpus", "libraries._resolve", "xla.read", "integrity.read"]
 )
 def test_a_probe_that_raises_blames_nothing_and_gives_no_green_tick(tmp_path, probe):
     module, name = probe.split(".")

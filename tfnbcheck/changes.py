@@ -12,11 +12,14 @@ import tempfile
 import zlib
 from contextlib import suppress
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from shutil import copyfile, rmtree
+from typing import Sequence
 
-from .model.fixes import Export, Installer, Undone
+from .model.fixes import Export, Installer, Move, Undone
 
+NAMED = 3  # packages that a title names
 _STAYS_LOADED = Undone("restart", "A loaded library cannot be unloaded: restart the kernel to be rid of it.")
 
 
@@ -119,18 +122,69 @@ class RenamedCopy:
 
 
 @dataclass(frozen=True)
+class ImportFirst:
+    """A package that has to be imported before the framework."""
+
+    module: str
+    outlasts_process = False
+
+    def describe(self) -> str:
+        return f"Imports `{self.module}` first"
+
+    def apply(self, installer: Installer) -> None:
+        try:
+            import_module(self.module)
+        except Exception as error:
+            raise OSError(f"`{self.module}` cannot be imported ({type(error).__name__})") from error
+
+    def undo(self, framework_imported: bool) -> Undone:
+        return Undone("restart", f"`{self.module}` stays imported until the kernel restarts.")
+
+    def export(self, into: Export) -> None:
+        into.import_first.append(self.module)
+
+
+def describe_size(size: int) -> str:
+    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{max(size / 1e6, 0.1):.1f} MB"
+
+
+def name_moves(moves: Sequence[Move]) -> str:
+    """In a few words, by the first of them."""
+    named = ", ".join(map(str, moves[:NAMED]))
+    return f"{named} and {len(moves) - NAMED} more" if len(moves) > NAMED else named
+
+
+def describe_moves(moves: Sequence[Move]) -> str:
+    """One a line, each with the size of its download, and then their sum."""
+    lines = [f"  {move} ({describe_size(move.size)})" if move.size else f"  {move}" for move in moves]
+    sizes = [move.size for move in moves if move.new]
+    if None in sizes:
+        lines.append("The package index does not give every size.")
+    elif len(sizes) > 1:
+        lines.append(f"That is {describe_size(sum(filter(None, sizes)))} in all.")
+    return "\n".join([*lines, "Nothing else changes."])
+
+
+@dataclass(frozen=True)
 class Packages:
+    """A rule gives the requirements. They can be applied once a resolver has turned them into moves."""
+
     requirements: tuple[str, ...]
+    moves: tuple[Move, ...] = ()
     outlasts_process = True
 
     def describe(self) -> str:
+        if self.moves:
+            return f"Installs:\n{describe_moves(self.moves)}"
         return "\n".join(f"Installs `{requirement}`" for requirement in self.requirements)
 
     def apply(self, installer: Installer) -> None:
-        installer(self.requirements)
+        installer(self.moves)
 
     def undo(self, framework_imported: bool) -> Undone:
-        return Undone("manual", "The installed packages stay. The install's preview named the versions to go back to.")
+        """They are put back from the record on disk, which outlasts this process."""
+        return Undone("manual", "The installed packages stay. `%tfcheck undo --install` puts back the old versions.")
 
     def export(self, into: Export) -> None:
         into.install += self.requirements
+        into.moves += self.moves

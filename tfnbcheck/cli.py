@@ -94,12 +94,35 @@ def _disable(_: argparse.Namespace) -> int:
     return 0
 
 
-def _undo(_: argparse.Namespace) -> int:
+def _fix(arguments: argparse.Namespace) -> int:
+    from .fixes import plan, script
+    from .views import text
+
+    try:
+        plan.check_causes(arguments.causes)
+    except ValueError as error:
+        print(f"tfnbcheck: {error}", file=sys.stderr)
+        return 2
+    outcomes = script.fix_from_command_line(arguments.causes, arguments.remember, arguments.install, arguments.dry_run)
+    print(text.outcomes(outcomes, shell=True))
+    return int(any(outcome.status not in ("fixed", "restart", "nothing") for outcome in outcomes))
+
+
+def _changes(_: argparse.Namespace) -> int:
+    from . import survey
+    from .views import history
+
+    print(history.changes(survey.read_facts()))
+    return 0
+
+
+def _undo(arguments: argparse.Namespace) -> int:
     from .fixes.undo import undo
     from .views import text
 
-    print(text.outcomes(undo()))
-    return 0
+    outcomes = undo(install=arguments.install)
+    print(text.outcomes(outcomes, shell=True))
+    return int(any(outcome.status == "failed" for outcome in outcomes))
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -110,6 +133,8 @@ def _parser() -> argparse.ArgumentParser:
     for run, words in (
         (_check, "say whether TensorFlow will get the GPU here, without importing it"),
         (_explain, "name the root cause in saved logs or notebooks"),
+        (_fix, "apply the fixes; with --install, also find a cure by trying some, and install it"),
+        (_changes, "list what differs from the last time that TensorFlow worked here"),
         (_verify, "run real computations on the GPU and compare them with the CPU"),
         (_report, "print a redacted Markdown report for a bug tracker"),
         (_env, 'print shell lines that give a script the fixes: eval "$(tfnbcheck env)"'),
@@ -122,6 +147,13 @@ def _parser() -> argparse.ArgumentParser:
     for run in (_check, _explain):
         sub[run].add_argument("--json", action="store_true", help="print one line of JSON for each report")
     sub[_explain].add_argument("files", nargs="+", metavar="FILE", help="a log or a notebook; - is standard input")
+    sub[_fix].add_argument(
+        "causes", nargs="*", metavar="CAUSE", help="fix these, even if that changes a choice of yours"
+    )
+    sub[_fix].add_argument("--install", action="store_true", help="allow installs")
+    sub[_fix].add_argument("--remember", action="store_true", help="keep the fixes for new kernels")
+    sub[_fix].add_argument("--dry-run", action="store_true", help="only say what would change")
+    sub[_undo].add_argument("--install", action="store_true", help="also put back the versions that were replaced")
     sub[_verify].add_argument("--timeout", type=float, default=180, metavar="SECONDS", help="default: %(default)s")
     default = "powershell" if sys.platform == "win32" else "sh"
     sub[_env].add_argument("--shell", choices=("sh", "fish", "powershell", "cmd"), default=default)
@@ -140,3 +172,5 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         print(f"tfnbcheck: {error}", file=sys.stderr)
         return 2
+    except KeyboardInterrupt:
+        return 130

@@ -20,17 +20,27 @@ _PAUSE = 0.001
 BEFORE: list[Callable[[], object]] = []  # Python cannot unregister a fork hook, so ours calls whatever is listed here
 IN_CHILD: list[Callable[[], object]] = []
 _working: set[int] = set()  # our threads that a fork must wait for
+_admitted: set[int] = set()  # those of them that have begun their work
 _forking: dict[int, float] = {}  # threads that are about to fork, and until when each will wait
 _interrupted: set[int] = set()
 
 
 def _start_work() -> None:
-    """Each side announces itself before it looks at the other, so they cannot both go ahead. A fork goes first."""
+    """Each side announces itself before it looks at the other, so they cannot both go ahead.
+
+    A fork goes first, unless it is waiting for another of our threads anyway: that one may be waiting for this one.
+    """
     _working.add(get_ident())
-    while any(time.monotonic() < deadline for deadline in list(_forking.values())):
+    while not _admitted and any(time.monotonic() < deadline for deadline in list(_forking.values())):
         _working.discard(get_ident())
         time.sleep(_PAUSE)
         _working.add(get_ident())
+    _admitted.add(get_ident())
+
+
+def _end_work() -> None:
+    _admitted.discard(get_ident())
+    _working.discard(get_ident())
 
 
 @contextmanager
@@ -40,14 +50,14 @@ def held_off() -> Iterator[None]:
         _start_work()
         yield
     finally:
-        _working.discard(get_ident())
+        _end_work()
 
 
 @contextmanager
 def allowed() -> Iterator[None]:
     """For a wait, during which this thread holds no lock. Forks go ahead, even inside `held_off`."""
     was_working = get_ident() in _working
-    _working.discard(get_ident())
+    _end_work()
     try:
         yield
     finally:
@@ -75,7 +85,7 @@ def _in_parent() -> None:
 
 def _in_child() -> None:
     hooks = IN_CHILD[:]
-    for collection in (BEFORE, IN_CHILD, _working, _forking, _interrupted):
+    for collection in (BEFORE, IN_CHILD, _working, _admitted, _forking, _interrupted):
         collection.clear()
     for hook in hooks:
         hook()

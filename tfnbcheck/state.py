@@ -12,6 +12,7 @@ from .model import events
 from .model.events import Event, Snapshot
 from .model.faults import Fault
 from .model.messages import UNKNOWN, Lifetime, Sighting
+from .model.repairs import Repair
 
 MAX_RECORDS = 32  # examples kept for one sighting
 MAX_FAULTS = 20
@@ -79,11 +80,15 @@ def _cell_started(before: Snapshot, _: events.CellStarted, now: int) -> Snapshot
 
 
 def _cell_ended(before: Snapshot, event: events.CellEnded, now: int) -> Snapshot:
+    before = before._replace(ended_cleanly=event.cleanly)
     if not event.cleanly:
         return before
     if before.crash_run is not None and before.crash_run < before.run:
         before = before._replace(crash_run=None)
-    return _without(before, lambda one: one.lifetime is Lifetime.CELL and one.run < before.run, now)
+    over = tuple(one for one in before.sightings if one.lifetime is Lifetime.CELL and one.run < before.run)
+    if not over:
+        return before
+    return _without(before._replace(past_incidents=over), over.__contains__, now)
 
 
 def _capture_started(before: Snapshot, event: events.CaptureStarted, now: int) -> Snapshot:
@@ -106,7 +111,6 @@ def _merged(old: Sighting | None, new: Sighting, run: int, now: int) -> Sighting
     # An exception shows at once, so one that is raised again is news. A native line may be one of a flood.
     is_news = added or old.run != run or new.origin.channel == "exception"
     return old._replace(
-        lifetime=new.lifetime if old.lifetime is Lifetime.CELL else old.lifetime,
         total=old.total + new.total,
         records=old.records + added,
         run=run,
@@ -138,13 +142,42 @@ def _facts_read(before: Snapshot, event: events.FactsRead, now: int) -> Snapshot
         earlier = old if sighting.changed_at < before.read_at and not new.faults else None
         if sighting.lifetime is Lifetime.IMPORT:
             works = sighting.changed_at < event.began_at and sighting.origin.failed_import in new.process.modules
-            return works or (earlier is not None and earlier.packages != new.packages)
+            return works or (earlier is not None and earlier.versions != new.versions)
         return sighting.lifetime is Lifetime.XLA_TOOLS and earlier is not None and earlier.xla != new.xla
 
     after = _without(before, is_over, now)
+    if old and old.versions != new.versions and not new.faults:
+        after = _with_trials_forgotten(after)
     return after._replace(
         facts=new, fingerprint=event.fingerprint, read_at=event.began_at, revision=after.revision if new is old else now
     )
+
+
+def _with_trials_forgotten(before: Snapshot) -> Snapshot:
+    """They were of other packages. The failure stays, so that its cure can still be asked for."""
+    return before._replace(repair=Repair(before.repair.failure, is_explained=True))
+
+
+def _failure_seen(before: Snapshot, event: events.FailureSeen, now: int) -> Snapshot:
+    repair = before.repair
+    if event == (repair.failure, repair.is_explained) and repair.reproduction is None:
+        return before
+    if event.is_explained:
+        return before._replace(repair=Repair(event.failure, True, repair.tried), revision=now)
+    # It may be only the user's mistake, so what has been found so far stays until a trial says otherwise.
+    tried = repair.tried - {event.failure} if repair.reproduction else repair.tried
+    return before._replace(repair=repair._replace(failure=event.failure, is_explained=False, tried=tried))
+
+
+def _tried(before: Snapshot, event: events.Tried, now: int) -> Snapshot:
+    repair = before.repair._replace(tried=before.repair.tried | {event.failure})
+    if event.reproduction and event.reproduction != repair.reproduction:
+        repair = repair._replace(reproduction=event.reproduction, search=None)
+    return before._replace(repair=repair, revision=now)
+
+
+def _searched(before: Snapshot, event: events.Searched, now: int) -> Snapshot:
+    return before._replace(repair=before.repair._replace(search=event.search), revision=now)
 
 
 def _change_began(before: Snapshot, _: events.ChangeBegan, now: int) -> Snapshot:
@@ -161,7 +194,7 @@ def _fix_applied(before: Snapshot, event: events.FixApplied, now: int) -> Snapsh
 
 def _fix_took_effect(before: Snapshot, event: events.FixTookEffect, now: int) -> Snapshot:
     mapped_driver = before.mapped_driver or event.mapped_driver
-    return before._replace(fingerprint=None, invalid_before=now, mapped_driver=mapped_driver)
+    return _with_trials_forgotten(before)._replace(fingerprint=None, invalid_before=now, mapped_driver=mapped_driver)
 
 
 def _fix_confirmed(before: Snapshot, event: events.FixConfirmed, now: int) -> Snapshot:
@@ -196,6 +229,9 @@ _TRANSITIONS: dict[type, Callable[[Snapshot, Any, int], Snapshot]] = {
     events.CaptureStopped: _capture_stopped,
     events.Seen: _seen,
     events.FactsRead: _facts_read,
+    events.FailureSeen: _failure_seen,
+    events.Tried: _tried,
+    events.Searched: _searched,
     events.ChangeBegan: _change_began,
     events.ChangeEnded: _change_ended,
     events.FixApplied: _fix_applied,

@@ -6,6 +6,7 @@ import os
 import sys
 from dataclasses import replace
 
+from . import trials
 from .diagnose.report import diagnose, with_last_crash
 from .frameworks.base import Framework
 from .frameworks.choice import active
@@ -17,6 +18,7 @@ from .probes import files, process
 from .rules.catalog import BY_ID
 from .rules.harmless import GPU_CREATED
 from .state import STATE
+from .store import history
 
 
 def _remembered() -> tuple[str, ...]:
@@ -71,7 +73,7 @@ def _with_history(facts: Facts, snapshot: Snapshot, remembered: tuple[str, ...])
         driver_touched=here.driver_touched and not snapshot.mapped_driver,
         remembered=remembered,
     )
-    return replace(facts, process=here)
+    return replace(facts, process=here, history=tuple(history.read()))
 
 
 def facts_still_hold() -> bool:
@@ -94,12 +96,27 @@ def read_facts(fresh: bool = False) -> Facts:
     return facts
 
 
-def report(fresh: bool = False) -> Report:
+def report(fresh: bool = False, with_trials: bool = False) -> Report:
+    """A trial takes seconds. One is due only after an error that no rule knows, or for a declared conflict."""
     STATE.catch_up()
     facts = read_facts(fresh)
+    if with_trials:
+        with STATE.guarded("trials"):
+            trials.run_due(facts)
     return diagnose(STATE.snapshot._replace(facts=facts))
+
+
+def note_if_it_works(facts: Facts) -> bool:
+    """Store the set-up as good if the framework has computed, the last cell ended cleanly and nothing is broken."""
+    snapshot = STATE.snapshot
+    if facts.process.stage < Stage.RUNNING or not snapshot.ended_cleanly or facts.replaced or facts.faults:
+        return False
+    if snapshot.repair.reproduction or diagnose(snapshot._replace(facts=facts)).verdict == "broken":
+        return False
+    history.record(facts.setup)
+    return True
 
 
 def check() -> Report:
     """What the cards show, from fresh facts: the last kernel's death too, for as long as it counts as an incident."""
-    return with_last_crash(report(fresh=True), STATE.snapshot)
+    return with_last_crash(report(fresh=True, with_trials=True), STATE.snapshot)

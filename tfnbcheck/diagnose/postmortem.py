@@ -5,13 +5,17 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
+from ..frameworks.choice import active
 from ..logs import formats
 from ..model.events import Snapshot
 from ..model.facts import Facts
-from ..model.findings import Crash
+from ..model.findings import Crash, Finding
 from ..model.messages import Sighting
+from ..model.repairs import CRASH, Failure
 from ..rules.catalog import BY_ID
-from .judge import roles_of
+from ..rules.conflicts import IMPORT_CLASH
+from .judge import fixes_for, roles_of
+from .repairs import SEARCH
 from .report import diagnose, read_log
 
 LAST_LINES = 12
@@ -21,6 +25,7 @@ _STACK = re.compile(
     r"Current thread|Thread 0x|Stack \(most recent|Extension modules:|\s*$"
     r"|\s+(?:File \"|Binary file |\.\.\.$|<no Python frame|<truncated|<cannot get|Garbage-collecting)"
 )
+_IMPORTING = re.compile(r'-packages[/\\](\w+)[^"\n]{0,300}", line \d+ in <module>')
 
 
 def examine(cell: int | None, output: bytes, facts: Facts | None) -> Crash:
@@ -36,7 +41,27 @@ def examine(cell: int | None, output: bytes, facts: Facts | None) -> Crash:
     causes = [one for one in report.problems if one.count and one.severity == "broken"]
     # A cause that the framework's own fatal line names comes before one that is only in the lines above it.
     cause = min(causes, key=lambda one: not any(_is_fatal(line, "N") for line in one.evidence), default=None)
-    return Crash(cell, tuple(last), crashed, cause and replace(cause, evidence=(), blocks=False))
+    failure = _fatal_import(formats.clean(output), facts) if crashed and facts else None
+    if failure and (cause is None or cause.id == "kernel-crashed"):
+        rule = BY_ID[IMPORT_CLASH]
+        title = f"Importing {failure.imports[-1]} killed the kernel"
+        cause = Finding(rule.id, "broken", title, rule.detail, fixes=(SEARCH, *fixes_for(rule, facts)))
+    return Crash(cell, tuple(last), crashed, cause and replace(cause, evidence=(), blocks=False), failure)
+
+
+def _fatal_import(output: str, facts: Facts) -> Failure | None:
+    """From faulthandler's stack, whose last call is the outermost. Only an installed package's name is taken."""
+    below_the_cell = output.rpartition("Fatal Python error")[2].partition("interactiveshell.py")[0]
+    framework, importing = active(), _IMPORTING.findall(below_the_cell)
+    known = {name.replace("-", "_") for name in facts.versions} | {framework.module}
+    if facts.install is None or not importing or importing[-1] not in known:
+        return None
+    last = importing[-1]
+    # What came before it is not known for sure, so the trial takes the likely order, and must fail as the kernel did.
+    loaded = re.findall(r"[:,] (\w+)", "".join(re.findall(r"Extension modules:.*", output)))
+    others = [name for name in dict.fromkeys(loaded) if name in known and name not in facts.packages and name != last]
+    imports = (*others, last) if last == framework.module else (framework.module, last)
+    return Failure(imports, framework.repairs.exercises(imports, None), CRASH)
 
 
 def _was_survived(sighting: Sighting) -> bool:

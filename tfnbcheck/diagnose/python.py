@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import sys
 from functools import lru_cache
 from itertools import groupby
 from traceback import walk_stack, walk_tb
 from types import FrameType
+from typing import NamedTuple, Sequence
 
 from ..frameworks.base import Framework
 from ..logs import calls, exceptions
 from ..model.messages import UNKNOWN, Channel, Lifetime, Origin, Record, Sighting
+from ..model.repairs import Failure
 from .scan import scan
 from .tally import EXAMPLE_LENGTH, Tally
 
@@ -49,36 +52,89 @@ def read_warning(text: str, caller: FrameType | None, framework: Framework) -> t
     return tuple(one for one in _sightings(text[:WARNING_LIMIT], origin) if one.id != UNKNOWN)
 
 
+class _Link(NamedTuple):
+    """One exception of a chain."""
+
+    text: str
+    frames: list[FrameType]
+    running: list[calls.Call]
+    origin: Origin
+
+
+def _links(error: BaseException, framework: Framework) -> list[_Link]:
+    """An exception that only passes on the user's own, in its text or from a worker process, is the user's too."""
+    links: list[_Link] = []
+    users_messages: list[str] = []
+    for exception in exceptions.chain(error):
+        frames = [frame for frame, _ in walk_tb(exception.__traceback__)]
+        text, running = exceptions.describe(exception), _with_its_class(exception, calls.read(frames))
+        is_from_a_worker = type(exception.__cause__).__name__.endswith("RemoteTraceback")
+        if is_from_a_worker or any(message in text for message in users_messages):
+            running = []
+        origin = _origin("exception", running, text, framework)
+        if frames and not origin.packages and (message := text.partition(": ")[2].strip()):
+            users_messages.append(message)
+        links.append(_Link(text, frames, running, origin))
+    return links
+
+
 def read_exception(error: BaseException, framework: Framework) -> tuple[Sighting, ...]:
-    links = exceptions.chain(error)
-    frames = [[frame for frame, _ in walk_tb(link.__traceback__)] for link in links]
-    running = [_with_its_class(link, calls.read(its_frames)) for link, its_frames in zip(links, frames)]
-    texts = [exceptions.describe(link) for link in links]
-    origins = [_origin("exception", *link, framework) for link in zip(running, texts)]
+    links = _links(error, framework)
     # An earlier exception's traceback starts where it was caught, so it lacks the calls that led there.
-    shared = origins[-1]._replace(
-        concerns_framework=any(origin.concerns_framework for origin in origins),
-        from_library=any(origin.from_library for origin in origins),
-        importing=any(origin.importing for origin in origins),
-        failed_import=_failed_import(running, framework),
-        loading_model=any(framework.is_loading_model(frame) for its_frames in frames for frame in its_frames),
+    shared = links[-1].origin._replace(
+        concerns_framework=any(link.origin.concerns_framework for link in links),
+        from_library=any(link.origin.from_library for link in links),
+        importing=any(link.origin.importing for link in links),
+        failed_import=_failed_import([link.running for link in links], framework),
+        loading_model=any(framework.is_loading_model(frame) for link in links for frame in link.frames),
     )
     sightings: list[Sighting] = []
-    for text, origin, its_frames in zip(texts, origins, frames):
+    for text, frames, _, origin in links:
         if origin.packages:
             # Windows does not say which DLL failed to load, so the rules read the name of the file that raised.
-            place = "".join(f'  File "{frame.f_code.co_filename}"\n' for frame in its_frames[-1:])
+            place = "".join(f'  File "{frame.f_code.co_filename}"\n' for frame in frames[-1:])
             sightings += _sightings(place + text, shared._replace(packages=origin.packages))
         else:
             sightings += _sightings(text, origin)
     return _worth_keeping(sightings, error, shared, framework)
 
 
+def read_failure(error: BaseException, imported: Sequence[str], framework: Framework) -> Failure | None:
+    """What a trial should repeat, if this may be a fault among the packages. `imported` is what the user imported."""
+    links = _links(error, framework)
+    below = [call for link in reversed(links) for call in calls.below_the_user(link.running)]
+    followed = set(framework.repairs.neighbours)
+    if any(call.is_import for call in below):
+        followed.update(framework.repairs.foundations)
+    is_neighbours = any(call.package in followed for call in below)
+    if not below or not (is_neighbours or any(link.origin.concerns_framework for link in links)):
+        return None
+    failed_import = next((call.module for call in below if call.is_import), None)
+    if failed_import is None and not _may_be_a_misfit(error, below):
+        return None
+    last = failed_import or below[0].package
+    earlier = (
+        [framework.module, *imported]
+        if framework.module in sys.modules and framework.module not in imported
+        else imported
+    )
+    imports = (*(module for module in earlier if module != last), last)
+    running = None if failed_import else [call.module for call in below]
+    message = "" if failed_import else links[-1].text[:WARNING_LIMIT]
+    return Failure(imports, framework.repairs.exercises(imports, running), type(error).__name__, message)
+
+
+def _may_be_a_misfit(error: BaseException, below: list[calls.Call]) -> bool:
+    """Only a trial can tell for sure. But a wrong name or a wrong argument fails at once, in the first call."""
+    is_deep = len(below) > 1 and any(call.function != "__getattr__" for call in below)
+    return is_deep or isinstance(error, ImportError)
+
+
 def _with_its_class(error: BaseException, running: list[calls.Call]) -> list[calls.Call]:
     """A package's own kind of exception is that package's, even if the user's line raises it or raises it again."""
-    package = calls.package_of(type(error))
+    package = calls.package_of(type(error).__module__)
     if package and not calls.below_the_user(running):
-        return [*running, calls.Call(type(error).__module__, package, is_import=False)]
+        return [*running, calls.Call(type(error).__module__, package, "")]
     return running
 
 
@@ -93,7 +149,7 @@ def _worth_keeping(
     """A hint is for an error that has no cause. One that no rule knows matters only if it is the framework's own."""
     has_cause = any(one.is_problem for one in sightings)
     kept = [one for one in sightings if one.id != UNKNOWN and not (has_cause and one.is_hint)]
-    if origin.failed_import or (not has_cause and calls.package_of(type(error)) == framework.module):
+    if origin.failed_import or (not has_cause and calls.package_of(type(error).__module__) == framework.module):
         text = exceptions.describe(error).strip()[:EXAMPLE_LENGTH]
         lifetime = Lifetime.IMPORT if origin.failed_import else Lifetime.CELL
         kept.append(Sighting(UNKNOWN, origin, lifetime, 0, (Record(text, "failure", text.encode("utf-8", "replace")),)))

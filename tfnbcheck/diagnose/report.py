@@ -18,6 +18,7 @@ from ..rules.catalog import BY_ID, HARMLESS, RULES, SLIPS
 from ..rules.harmless import GPU_CREATED
 from .cascade import absorb
 from .judge import cells_of, fixes_for, is_replayable, judge, records_of, roles_of
+from .repairs import with_repair
 from .scan import scan
 from .tally import Tally
 
@@ -41,7 +42,10 @@ def diagnose(snapshot: Snapshot) -> Report:
     for sighting in snapshot.sightings:
         seen.setdefault(sighting.id, []).append(sighting)
     faults = list(facts.faults) if facts else []
-    findings = _causes(seen, facts, faults) + _harmless(seen)
+    findings = _causes(seen, facts, faults)
+    if facts:
+        findings = [with_repair(finding, snapshot.repair, facts) for finding in findings]
+    findings += _harmless(seen)
     unexplained = _unexplained(seen)
     failed_import = next((one.origin.failed_import for one in seen.get(UNKNOWN, ()) if one.origin.failed_import), "")
     return Report(
@@ -64,6 +68,10 @@ def with_last_crash(report: Report, snapshot: Snapshot) -> Report:
         return report
     others = tuple(finding for finding in report.findings if finding.id != cause.id)
     return replace(report, verdict="broken", findings=(cause, *others))
+
+
+def past_incidents(snapshot: Snapshot) -> Report:
+    return diagnose(Snapshot(snapshot.past_incidents))
 
 
 def folded(report: Report, counts: Mapping[str, int]) -> list[Finding]:

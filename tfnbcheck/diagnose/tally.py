@@ -104,8 +104,8 @@ class Tally:
             return Lifetime.PROCESS
         if self.origin.failed_import:
             return Lifetime.IMPORT
-        # What befalls a child process says nothing lasting about this one. Nor does a guess from symptoms.
-        if rule is None or self.origin.channel == "child" or (set(entry.roles) == {"symptoms"} and not rule.blocks):
+        # What befalls a child process says nothing lasting about this one.
+        if rule is None or self.origin.channel == "child":
             return Lifetime.CELL
         return rule.lifetime
 

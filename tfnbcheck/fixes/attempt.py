@@ -5,34 +5,38 @@ from __future__ import annotations
 from dataclasses import replace
 
 from .. import survey
-from ..changes import Preload
+from ..changes import Packages, Preload, name_moves
 from ..diagnose.judge import fixes_for
 from ..frameworks.choice import active
 from ..frameworks.gather import loaded_libraries
 from ..model.events import FixApplied, FixConfirmed, FixTookEffect
 from ..model.facts import Deadline, Facts, Stage
 from ..model.findings import Finding
-from ..model.fixes import Applied, Fix, Outcome
+from ..model.fixes import Applied, Fix, Move, Outcome
 from ..probes.loader import LOADER
 from ..rules.catalog import BY_ID
 from ..state import STATE
-from .installer import Installer, InstallError
+from . import installers
+from .install import Installer
+from .programs import InstallError
 from .request import Request
 
 
 def attempt(finding: Finding, fix: Fix, request: Request) -> Outcome:
+    """For a rule's own fix, which no trial has proved."""
     cause, before = finding.id, survey.report()
     installer = Installer(survey.read_facts(), request.progress)
+    warnings: tuple[str, ...] = ()
     try:
-        if fix.installs and (request.dry_run or not request.install):
-            step = f"Nothing was changed. To go ahead, run {request.command(cause, install=True)}."
-            return Outcome(cause, "planned", installer.preview(fix.export().install), fix, step)
-        if request.dry_run:
+        if fix.installs:
+            resolved = _with_moves(fix, installer.plan(fix.export().install))
+            warnings = installer.warnings(resolved.moves)
+            if unfinished := _install(finding, resolved, installer, request):
+                return replace(unfinished, warnings=warnings)
+        elif request.dry_run:
             return Outcome(cause, "planned", "Nothing was changed.", fix)
-        if not fix.installs:
-            _apply(cause, fix, installer)
-        elif step := _install(finding, fix, installer, request):
-            return Outcome(cause, "restart", "Installed.", fix, step, installer.warnings)
+        else:
+            apply(cause, fix, installer)
     except InstallError as error:
         return Outcome(cause, "failed", str(error), fix, output=error.output)
     except OSError as error:
@@ -42,7 +46,8 @@ def attempt(finding: Finding, fix: Fix, request: Request) -> Outcome:
         for other in before.problems:  # one fix can clear several findings
             if other.automatic == fix and other.id != cause:
                 _confirm(other, fix)
-    return Outcome(cause, "fixed" if is_gone else "failed", _result(cause, is_gone), fix, warnings=installer.warnings)
+    result = f"{installed(resolved)} {_result(cause, is_gone)}" if fix.installs else _result(cause, is_gone)
+    return Outcome(cause, "fixed" if is_gone else "failed", result, fix, warnings=warnings)
 
 
 def _result(cause: str, is_gone: bool) -> str:
@@ -54,7 +59,7 @@ def _result(cause: str, is_gone: bool) -> str:
     return "Checked again, and the fault is gone."
 
 
-def _apply(cause: str, fix: Fix, installer: Installer) -> None:
+def apply(cause: str, fix: Fix, installer: Installer) -> None:
     """Raises OSError if a change cannot be made. An interrupted fix can be run again, or undone."""
     had_driver = LOADER.driver in loaded_libraries(active())
     STATE.post(FixApplied(Applied(cause, fix)))
@@ -66,20 +71,45 @@ def _apply(cause: str, fix: Fix, installer: Installer) -> None:
         STATE.post(FixTookEffect(mapped_driver=not had_driver and LOADER.driver in loaded_libraries(active())))
 
 
-def _install(finding: Finding, fix: Fix, installer: Installer, request: Request) -> str:
-    """Install, and put what was installed in reach. If it is too late for that, returns the next step."""
-    _apply(finding.id, replace(fix, changes=tuple(one for one in fix.changes if one.outlasts_process)), installer)
+def _with_moves(fix: Fix, moves: tuple[Move, ...]) -> Fix:
+    others = (change for change in fix.changes if not change.outlasts_process)
+    return replace(fix, changes=(Packages(tuple(fix.export().install), moves), *others))
+
+
+def install_packages(cause: str, fix: Fix, installer: Installer, facts: Facts) -> Outcome | None:
+    """The part of a fix that outlasts this process. If the environment is not ours to change, says what to do."""
+    if by_hand := installers.by_hand(facts, fix.moves):
+        return Outcome(cause, "manual", "Nothing was installed.", by_hand)
+    apply(cause, replace(fix, changes=tuple(one for one in fix.changes if one.outlasts_process)), installer)
+    return None
+
+
+def _install(finding: Finding, fix: Fix, installer: Installer, request: Request) -> Outcome | None:
+    """Install, and put what was installed in reach. Returns an outcome unless all that is left is to check again."""
+    cause = finding.id
+    if not fix.moves:
+        return Outcome(cause, "failed", "What it would install is installed already, so that is not the cure.", fix)
+    if request.dry_run or not request.install:
+        step = f"Nothing was changed. To go ahead, run {request.command(cause, install=True)}."
+        return Outcome(cause, "planned", f"{installer.preview(fix.moves)} It has not been tried.", fix, step)
+    if left_to_the_user := install_packages(cause, fix, installer, survey.read_facts()):
+        return left_to_the_user
     facts = survey.read_facts(fresh=True)
     # Consent to an install is not consent to a choice that it did not name.
     offers = [one for one in fixes_for(BY_ID[finding.id], facts) if one.changes and not one.installs]
     follow = next((one for one in offers if one.consent == "process" or set(one.changes) <= set(fix.changes)), None)
     if fix.late or (follow and follow.late):
-        return request.restart_with_fix(finding.id, facts.framework) if follow else request.restart()
+        step = request.restart_with_fix(cause, facts.framework) if follow else request.restart()
+        return Outcome(cause, "restart", installed(fix), fix, step)
     if follow is None and finding.blocks and facts.process.stage == Stage.IMPORTED:
         follow = _load_new_libraries(facts)
     if follow and follow.changes:
-        _apply(finding.id, follow, installer)
-    return ""
+        apply(finding.id, follow, installer)
+    return None
+
+
+def installed(fix: Fix) -> str:
+    return f"Installed: {name_moves(fix.moves)}. That lasts until these packages are changed."
 
 
 def _load_new_libraries(facts: Facts) -> Fix:

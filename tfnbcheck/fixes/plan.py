@@ -12,6 +12,7 @@ from ..model.fixes import Outcome
 from ..rules.catalog import BY_ID
 from ..state import STATE
 from ..store import remembered
+from . import cure, stored_cures
 from .attempt import attempt
 from .remember import remember
 from .request import Request
@@ -40,6 +41,10 @@ def _fix_all(request: Request, replays: bool) -> list[Outcome]:
     stored = remembered.read()
     due = stored.causes if replays else ()
     outcomes = [Outcome("", "failed", message) for message in stored.damaged]
+    if replays and stored.cures and not request.dry_run:
+        outcomes += _replay_cures(in_its_import=False)
+    if request.install:  # a declared conflict is a finding only once its trial has failed
+        survey.report(with_trials=True)
     for finding in _offers(due, and_all_found=True):
         if finding.id in due and finding.automatic and _can_replay(finding):
             outcomes.append(attempt(finding, finding.automatic, request))
@@ -53,7 +58,9 @@ def replay() -> list[Outcome]:
     stored = remembered.read()
     outcomes = [Outcome("", "failed", message) for message in stored.damaged]
     with STATE.changing():
-        for finding in _offers(stored.causes):
+        if stored.cures:
+            outcomes += _replay_cures(in_its_import=True)
+        for finding in _offers(stored.causes) if stored.causes else ():
             fix = finding.automatic
             if fix and _can_replay(finding):
                 outcomes.append(attempt(finding, fix, Request(stored.causes)))
@@ -61,6 +68,14 @@ def replay() -> list[Outcome]:
                 why = "needs an install" if fix.installs else "comes too late: an earlier import has settled it"
                 outcomes.append(Outcome(finding.id, "failed", f"The remembered fix {why}.", fix))
     return outcomes
+
+
+def _replay_cures(in_its_import: bool) -> list[Outcome]:
+    try:
+        applied = [*stored_cures.set_variables(), *stored_cures.import_first(in_its_import)]
+    except OSError as error:
+        return [Outcome("", "failed", f"A remembered cure could not be applied: {error}.")]
+    return [Outcome(cause, "fixed", "It was proved earlier, and remembered.", fix) for cause, fix in applied]
 
 
 def _can_replay(finding: Finding) -> bool:
@@ -98,6 +113,16 @@ def _fix_if_agreed(finding: Finding, request: Request) -> Outcome:
     cause, fix = finding.id, finding.automatic
     is_idle = finding.quiet and not request.causes
     may_install = request.install and not is_idle
+    if BY_ID[cause].searchable and (request.causes or (may_install and finding.severity == "broken")):
+        if reproduction := cure.reproduce(finding, request):
+            return cure.cure(finding, reproduction, request)
+        if fix and fix.searches:
+            return Outcome(
+                cause,
+                "manual",
+                "It does not fail in a test process, so no cure can be tried.",
+                next(iter(finding.manual)),
+            )
     is_agreed = fix is not None and (bool(request.causes) or fix.consent == "process" or (fix.installs and may_install))
     if not is_agreed and (is_idle or finding.severity == "harmless"):
         return Outcome(cause, "nothing", "Nothing needs changing for this.")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Callable
+from typing import Callable, Literal
 
 
 @dataclass(frozen=True)
@@ -14,18 +14,22 @@ class Request:
     remember: bool = False
     install: bool = False
     dry_run: bool = False
-    script: bool = False  # next steps are given as Python, not as magics
-    progress: Callable[[str], None] = print  # gets each line that an installer prints
+    interface: Literal["magic", "python", "command line"] = "magic"  # in whose terms next steps are given
+    progress: Callable[[str], None] = print  # gets each step of a search, and each line that an installer prints
 
     def command(self, cause: str, install: bool = False) -> str:
-        if self.script:
+        if self.interface == "python":
             return f'`tfnbcheck.fix("{cause}", install=True)`' if install else f'`tfnbcheck.fix("{cause}")`'
-        return f"`%tfcheck fix {cause} --install`" if install else f"`%tfcheck fix {cause}`"
+        program = "%tfcheck" if self.interface == "magic" else "tfnbcheck"
+        return f"`{program} fix {cause} --install`" if install else f"`{program} fix {cause}`"
 
     def restart_with_fix(self, cause: str, framework: str) -> str:
-        if self.script:
-            return f"Start Python again, and call {self.command(cause)} before importing {framework}."
-        return f"Run `%tfcheck fix {cause} --remember`, then restart the kernel."
+        if self.interface == "magic":
+            return f"Run `%tfcheck fix {cause} --remember`, then restart the kernel."
+        return f"Start Python again, and call {self.command(cause)} before importing {framework}."
 
     def restart(self) -> str:
-        return "Start Python again to use it." if self.script else "Restart the kernel to use it."
+        return "Restart the kernel to use it." if self.interface == "magic" else "Start Python again to use it."
+
+    def restart_for_remembered(self) -> str:
+        return "Restart the kernel to use it; its variables will be lost." if self.interface == "magic" else ""

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import sys
+from dataclasses import replace
 from typing import Sequence
 
+from .. import survey, trials
+from ..model.events import FailureSeen
 from ..model.fixes import Outcome
+from ..state import STATE
 from ..views import text
 from . import plan
 from .request import Request
@@ -16,7 +20,28 @@ def _say(line: str) -> None:
 
 
 def fix(causes: Sequence[str] = (), *, install: bool = False, dry_run: bool = False) -> list[Outcome]:
-    outcomes = plan.fix(Request(tuple(causes), install=install, dry_run=dry_run, script=True, progress=_say))
+    outcomes = plan.fix(Request(tuple(causes), install=install, dry_run=dry_run, interface="python", progress=_say))
     if unfixed := [outcome for outcome in outcomes if outcome.status not in ("fixed", "nothing")]:
         _say(text.outcomes(unfixed, shell=True))
     return outcomes
+
+
+def fix_from_command_line(causes: Sequence[str], remember: bool, install: bool, dry_run: bool) -> list[Outcome]:
+    """With no cell that has failed, `--install` first looks for a failure in a test process."""
+    request = Request(tuple(causes), remember, install, dry_run, "command line", _say)
+    is_broken = survey.report(with_trials=True).verdict == "broken"
+    if install and not causes and not is_broken:
+        STATE.post(FailureSeen(trials.usual_work(thorough=True), is_explained=False))
+    return [_with_its_span(outcome, request) for outcome in plan.fix(request)]
+
+
+def _with_its_span(outcome: Outcome, request: Request) -> Outcome:
+    """A change to this command's own process ends with it."""
+    changes = outcome.fix.changes if outcome.fix else ()
+    if outcome.status != "fixed" or all(change.outlasts_process for change in changes):
+        return outcome
+    scripts = 'For a script, call `tfnbcheck.fix()`, or run `eval "$(tfnbcheck env)"` first.'
+    if request.remember:
+        return replace(outcome, next_step=f"New kernels get it. {scripts}")
+    step = f"It ended with this command. Add `--remember` to give it to new kernels. {scripts}"
+    return replace(outcome, status="planned", result="It works.", next_step=step)

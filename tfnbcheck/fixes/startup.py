@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import importlib.util
 import sys
+from importlib import import_module
 from importlib.machinery import ModuleSpec
 from typing import Any
 
@@ -76,7 +77,14 @@ def start(shell: Any, folder: str) -> None:
     if str(remembered.folder()) != folder:  # another user of a shared environment
         return
     stored = remembered.read()
-    if stored.causes or stored.damaged:
+    if stored.cures:  # at once, because a package that reads them may be imported before the framework
+        from .stored_cures import set_variables
+
+        set_variables()
+    if stored.causes or stored.cures or stored.damaged:
         sys.meta_path.insert(0, _BeforeImport())
+    if any(MODULE in cure.import_first for cure in stored.cures.values()):
+        # No later moment is sure to come before the package that it clashes with.
+        import_module(MODULE)
     if stored.enabled:
         shell.extension_manager.load_extension("tfnbcheck")

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Callable
+
 from ..changes import RenamedCopy
 from ..frameworks.choice import active
-from ..model.events import FixUndone
+from ..model.events import FixTookEffect, FixUndone
 from ..model.facts import Stage
 from ..model.fixes import Applied, Outcome
 from ..state import STATE
-from ..store import remembered
+from ..store import installs, remembered
 
 _LEFT_TO_DO = {"manual": 2, "restart": 1, "undone": 0}
 
@@ -23,10 +25,43 @@ def _take_back(applied: Applied) -> Outcome:
     return Outcome(applied.cause, foremost.status, " ".join(messages), applied.fix)
 
 
-def undo(cause: str | None = None) -> list[Outcome]:
+def _put_packages_back(progress: Callable[[str], None]) -> list[Outcome]:
+    """A package that has been given yet another version since is the user's own choice, and stays."""
+    from .. import survey
+    from .install import Installer
+    from .programs import InstallError
+
+    recorded = installs.read()
+    if not recorded:
+        return []
+    installer = Installer(survey.read_facts(), progress)
+    ours = [move for move in recorded if installer.version_now(move) in (move.old, move.new, None)]
+    back = installer.way_back(ours)
+    try:
+        installer.make(back)
+        installs.replace_all([])
+    except InstallError as error:
+        return [Outcome("", "failed", f"The old versions could not be put back. {error}", output=error.output)]
+    finally:
+        STATE.post(FixTookEffect(mapped_driver=False))
+    outcomes = [
+        Outcome("", "manual", f"{move.name} has been changed since tfnbcheck installed it, so it stays as it is.")
+        for move in recorded
+        if move not in ours
+    ]
+    if back:
+        result = f"Put back: {', '.join(map(str, back))}. A kernel that has imported one of them needs a restart."
+        outcomes.append(Outcome("", "undone", result))
+    return outcomes
+
+
+def undo(cause: str | None = None, install: bool = False, progress: Callable[[str], None] = print) -> list[Outcome]:
     """Take back what can be, newest first, and forget what was remembered."""
     with STATE.changing():
         outcomes = [_take_back(one) for one in reversed(STATE.snapshot.applied) if cause in (None, one.cause)]
+        if install:
+            outcomes = [outcome for outcome in outcomes if not (outcome.fix and outcome.fix.moves)]
+            outcomes += _put_packages_back(progress)
         if cause is None:
             RenamedCopy.remove_all()
         outcomes += [Outcome(one, "undone", "No longer remembered.") for one in remembered.forget(cause)]

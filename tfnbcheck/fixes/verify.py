@@ -15,6 +15,7 @@ from ..model.facts import Facts
 from ..model.findings import Report, Step, Verification
 from ..probes.child import Child, environment, parse_step
 from ..rules.shared import how_it_ended
+from ..store import history
 from .plan import replay
 from .shell import applied_changes
 
@@ -69,7 +70,10 @@ def verify(limit: float = TIME_LIMIT) -> Verification:
     listed = {"GPU": 1, "CPU": 0}.get(workload.device)
     child = replace(facts, process=replace(facts.process, listed=listed, cudart_missed=False, remembered=()))
     report = diagnose(Snapshot(read_log([(None, "\n".join(workload.log).encode())]), child))
-    return Verification(workload.device, steps, _judge(report, steps))
+    report = _judge(report, steps)
+    if report.verdict != "broken":
+        history.record(facts.setup)
+    return Verification(workload.device, steps, report)
 
 
 def _judge(report: Report, steps: tuple[Step, ...]) -> Report:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from types import FrameType
-from typing import Mapping, NamedTuple, Protocol, Sequence
+from typing import Iterable, Mapping, NamedTuple, Protocol, Sequence
 
-from ..model.facts import Install, Package, Process, Stage
+from ..model.facts import Facts, Install, Package, Process, Stage
+from ..model.repairs import Reproduction
 from ..probes.xla import Search
 
 
@@ -20,6 +21,36 @@ class Progress(NamedTuple):
 class Location(NamedTuple):
     install: Install | None = None
     impostor: str = ""  # a file of the user's that is imported in its place
+    leftover: str = ""  # a folder of packages that has a folder of its name, and no module in that
+
+
+class Switch(NamedTuple):
+    """A variable that may cure a failure."""
+
+    name: str
+    value: str | None
+    is_choice: bool  # the user may have chosen its present value, or would want to know of the new one
+
+
+class RepairKit(Protocol):
+    """What trials, and the search for a cure, need to know of a framework."""
+
+    exercises_file: str  # a script with a table `EXERCISES` of small workloads
+    optional_imports: tuple[str, ...]  # distributions that it imports if they are installed
+    neighbours: tuple[str, ...]  # other frameworks' modules, whose failures beside it are followed up too
+    foundations: tuple[str, ...]  # modules that it imports, so that their own failed import is followed up too
+    variables: tuple[str, ...]  # those that are stored with a state in which it worked
+
+    def exercises(self, imports: Sequence[str], running: Sequence[str] | None) -> tuple[str, ...]:
+        """For a call that failed while those modules were running, or with None for an import that failed."""
+
+    def activity(self, exercise: str) -> str:
+        """Words that follow "cannot"."""
+
+    def switches(self, reproduction: Reproduction, facts: Facts) -> Iterable[Switch]: ...
+
+    def provider(self, module: str, facts: Facts) -> str | None:
+        """The requirement that brings a missing module, if its name does not say."""
 
 
 class Framework(Protocol):
@@ -32,6 +63,8 @@ class Framework(Protocol):
     related_packages: re.Pattern[str]  # the distributions that bear on it
     related_modules: re.Pattern[str]  # its own modules, and those that are built on it
     native_names: str  # a pattern for the start of the names of its libraries whose place in load order matters
+    repairs: RepairKit
+    cuda_extra: str  # the extra that installs the CUDA libraries with it
     log_level_variable: str
     workload: str  # the script that `verify` runs
     workload_variables: Mapping[str, str]

@@ -8,12 +8,13 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Iterator, Mapping
 
-from ..model.facts import Facts, Process, Stage
+from ..model.facts import Facts, Package, Process, Stage
 from ..model.faults import Fault
-from ..probes import integrity, interpreters, libraries, packages, process, system, xla
+from ..probes import conflicts, integrity, interpreters, libraries, process, system, xla
 from ..probes.driver import DriverProbe
 from ..probes.libraries import LibraryProbe
 from ..probes.loader import LOADER
+from ..probes.packages import Installed
 from .base import Framework
 
 
@@ -46,6 +47,8 @@ class _Gathering:
     def __init__(self, framework: Framework) -> None:
         self._framework = framework
         self._loaded: Mapping[str, str] = {}
+        self._imported_with_it: Mapping[str, Package] = {}
+        self._leftover = ""
         self._driver: DriverProbe | None = None
         self._libraries: LibraryProbe | None = None
         # Until the stage is read it counts as the last, so that no fix is applied past its deadline.
@@ -71,12 +74,38 @@ class _Gathering:
         with self._guarded("system"):
             self.facts = replace(self.facts, system=system.read())
         with self._guarded("packages"):
-            self.facts = replace(self.facts, packages=packages.read(self._framework.related_packages))
+            self._read_packages()
         with self._guarded("install"):
-            install, impostor = self._framework.locate(self.facts.packages)
+            install, impostor, self._leftover = self._framework.locate(self.facts.packages)
             runtime = install.runtime if install else ()
             missing = tuple(file for file in runtime if not LOADER.find(file, self.facts.process, None))
             self.facts = replace(self.facts, install=install, impostor=impostor, missing_runtime=missing)
+
+    def _read_packages(self) -> None:
+        framework, installed, env = self._framework, Installed(), self.facts.process.env
+        roots = [*framework.distributions, *framework.own_modules, *framework.repairs.optional_imports]
+        self._imported_with_it = installed.with_dependencies(roots)
+        related = {name: installed[name] for name in installed if framework.related_packages.match(name)}
+        self.facts = replace(
+            self.facts,
+            packages={**related, **self._imported_with_it},
+            versions=installed.versions,
+            variables={name: env[name] for name in framework.repairs.variables if name in env},
+        )
+
+    def read_conflicts(self) -> None:
+        framework, packages = self._framework, self._imported_with_it
+        if self.facts.install is None:
+            return
+        with self._guarded("conflicts"):
+            others = [package for package in packages.values() if package.name not in framework.distributions]
+            has_imported = bool(self.facts.process.modules)
+            self.facts = replace(
+                self.facts,
+                conflicts=conflicts.read(packages, self.facts.versions, framework.distributions),
+                incomplete=integrity.incomplete(others, in_full=framework.own_modules),
+                replaced=conflicts.replaced(packages.values()) if has_imported else (),
+            )
 
     def start_libraries(self) -> None:
         install, here, driver = self.facts.install, self.facts.process, self._driver
@@ -92,6 +121,8 @@ class _Gathering:
         facts, framework = self.facts, self._framework
         listed = (facts.packages[name] for name in framework.distributions if name in facts.packages)
         package = facts.install.package if facts.install else next(listed, None)
+        if package is None and self._leftover:
+            package = Package(framework.module, "", folder=self._leftover)
         if package and not facts.impostor and not facts.faults:
             with self._guarded("integrity"):
                 self.facts = replace(facts, damage=integrity.read(package, framework.module, facts.process))
@@ -123,6 +154,7 @@ def gather(framework: Framework, reuse: bool = False) -> Facts:
     gathering.read_install()
     gathering.start_libraries()
     gathering.read_damage()
+    gathering.read_conflicts()
     gathering.await_children()
     gathering.look_elsewhere()
     return gathering.facts

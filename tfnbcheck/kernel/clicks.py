@@ -6,6 +6,7 @@ import threading
 from collections import deque
 from typing import TYPE_CHECKING, Callable, Protocol, Sequence
 
+from ..diagnose.report import past_incidents
 from ..model.findings import Report
 from ..model.fixes import Outcome
 from ..state import STATE
@@ -65,9 +66,12 @@ class Clicks:
         def task() -> None:
             with STATE.changing():
                 try:
-                    outcomes = change()
+                    with ipython.interruptible():
+                        outcomes = change()
                 except KeyboardInterrupt:
-                    outcomes = [Outcome("", "failed", "It was interrupted. You can try again.")]
+                    outcomes = [
+                        Outcome("", "failed", "It was cancelled. An install that had begun has been taken back.")
+                    ]
                 except Exception as error:  # a click has no cell to show it in
                     STATE.keep_fault("fixes", error)
                     outcomes = [Outcome("", "failed", "tfnbcheck had a fault of its own. `%tfcheck report` has it.")]
@@ -110,4 +114,4 @@ class Clicks:
         return self._notebook.log.text()
 
     def bug_report(self, report: Report) -> str:
-        return markdown.report(report, STATE.snapshot.faults)
+        return markdown.report(report, STATE.snapshot.faults, past_incidents(STATE.snapshot))

@@ -9,7 +9,7 @@ from dataclasses import replace
 from IPython.core.error import UsageError
 
 from .. import survey
-from ..diagnose.report import explain
+from ..diagnose.report import explain, past_incidents
 from ..fixes import plan
 from ..fixes.request import Request
 from ..fixes.undo import undo
@@ -17,7 +17,7 @@ from ..logs.files import UnreadableError, read_file, read_text
 from ..model.findings import Report
 from ..model.fixes import Outcome
 from ..state import STATE
-from ..views import html, markdown, redact, text
+from ..views import history, html, markdown, redact, text
 from .cell import Cell
 from .displays import bundle, is_live
 from .panel import static_panel
@@ -31,7 +31,7 @@ class Commands:
         self._watcher, self._notebook, self._cell, self._arguments = watcher, watcher.notebook, cell, arguments
 
     def panel(self) -> Report:
-        report, notebook = survey.report(fresh=True), self._notebook
+        report, notebook = survey.report(fresh=True, with_trials=self._arguments.strict), self._notebook
         has_widgets = is_live(self._cell, notebook.settings)
         if has_widgets:
             self._watcher.with_presenter(lambda presenter: presenter.open_panel(report, self._cell), part="panel")
@@ -45,7 +45,10 @@ class Commands:
         self._show_outcomes(plan.fix(request))
 
     def undo(self) -> None:
-        self._show_outcomes(undo())
+        self._show_outcomes(undo(install=self._arguments.install, progress=_print_outside))
+
+    def changes(self) -> None:
+        print(redact.own(history.changes(survey.read_facts())))
 
     def verify(self) -> Report:
         from ..fixes.verify import verify
@@ -60,7 +63,7 @@ class Commands:
         print(redact.outside(self._notebook.log.text()) or "No native output so far.\n", end="")
 
     def report(self) -> None:
-        page = markdown.report(survey.check(), STATE.snapshot.faults)
+        page = markdown.report(survey.check(), STATE.snapshot.faults, past_incidents(STATE.snapshot))
         self._cell.show(bundle(html.copyable(page, "Copy report"), page))
 
     def explain(self) -> None:
@@ -117,7 +120,7 @@ def run(watcher: Watcher, cell: Cell, arguments: Namespace) -> str | None:
     judged = getattr(Commands(watcher, cell, arguments), arguments.command or "panel")()
     if not arguments.strict:
         return None
-    report: Report = judged or survey.report()
+    report: Report = judged or survey.report(with_trials=True)
     if report.verdict != "broken":
         return None
     if report.root and report.root.severity == "broken":

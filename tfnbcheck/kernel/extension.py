@@ -4,6 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+# Here, before our threads need it. setuptools imports it too, with Python's import lock held, when TensorFlow asks for
+# `distutils`. If one of our threads were halfway through it then, each would wait for the other for ever.
+import packaging.markers  # noqa: F401
+
 from .magic import TFCheck
 
 if TYPE_CHECKING:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import signal
 import sys
 import threading
 from contextlib import contextmanager, suppress
@@ -86,6 +87,19 @@ def requesting_page(shell: Any) -> str | None:
 def on_main_thread(shell: Any, function: Callable[[], None]) -> None:
     """Call it once the running cell has ended. With subshells, a click is handled while a cell runs."""
     shell.kernel.io_loop.add_callback(function)
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """ipykernel ignores an interrupt unless it is handling a request, and a queued click is not one."""
+    if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:
+        yield
+        return
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 def send_on_comm(shell: Any, comm_id: str, data: dict[str, Any]) -> None:

@@ -31,12 +31,13 @@ def _parse(line: str) -> argparse.Namespace:
     parser.add_argument("--strict", action="store_true")
     parser.add_argument("-h", "--help", action="store_const", const="help", dest="asked")
     commands = parser.add_subparsers(dest="command")
-    names = ("fix", "undo", "verify", "log", "report", "explain", "mute", "unmute")
+    names = ("fix", "undo", "changes", "verify", "log", "report", "explain", "mute", "unmute")
     sub = {name: commands.add_parser(name, add_help=False) for name in names}
     for name, count in (("fix", "*"), ("explain", "*"), ("mute", "+"), ("unmute", "+")):
         sub[name].add_argument("names", nargs=count)
     for option in ("--remember", "--install", "--dry-run"):
         sub["fix"].add_argument(option, action="store_true")
+    sub["undo"].add_argument("--install", action="store_true")
     for name in ("fix", "verify"):
         sub[name].add_argument("--strict", action="store_true", default=argparse.SUPPRESS)
     sub["explain"].add_argument("--json", action="store_true")
@@ -61,8 +62,11 @@ class TFCheck(Magics, Settings):
 
         %tfcheck [--strict]     the panel; --strict raises if the verdict is broken, also after fix or verify
         %tfcheck fix [CAUSE ...] [--remember] [--install] [--dry-run]
-                                apply remembered and process-only fixes, or those for the causes named
-        %tfcheck undo           take back what can be, and forget remembered fixes
+                                apply remembered and process-only fixes, or those for the causes named;
+                                --install also finds a cure by trying some, and installs it
+        %tfcheck undo [--install]
+                                take back what can be, and forget remembered fixes; --install puts old versions back
+        %tfcheck changes        what differs from the last time that TensorFlow worked here
         %tfcheck verify         run real computations in a child process, and compare them with the CPU
         %tfcheck log            every captured native line
         %tfcheck report         a redacted Markdown report for a bug tracker

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import threading
 import time
 from typing import Callable
 
 from .. import forks
-from ..model.events import CrashFound
+from ..model.events import CrashFound, FailureSeen
 from ..state import STATE
 from ..store.crashes import Remains
 from ..workers import Job, Worker
@@ -17,12 +18,14 @@ _PART = "reading of the facts"
 
 
 class Surveyor:
-    """Any thread may call it. Its thread keeps nothing: what it reads, it posts to the state."""
+    """Any thread may call it. What its thread reads, it posts to the state."""
 
     def __init__(self, notebook: Notebook, on_news: Callable[[], None]) -> None:
         self._notebook, self._on_news = notebook, on_news
         self._latest: Job | None = None
         self._examination: Job | None = None
+        self._trials: threading.Thread | None = None
+        self._noted: object = None  # the set-up that has been stored as one that works
         self._busy_since: float | None = None
         self._worker = Worker("facts", tick=lambda: None, at_end=lambda: None)
 
@@ -33,8 +36,31 @@ class Surveyor:
         """For facts that are read from now on."""
         job = self._latest
         if job is None or job.has_started:
-            job = self._latest = self._submit(_PART, _read_facts)
+            job = self._latest = self._submit(_PART, self._read_facts)
         return job
+
+    def await_trials(self) -> None:
+        from .. import trials
+
+        if facts := STATE.snapshot.facts:
+            self._notebook.guard("trials", trials.run_due)(facts)
+
+    def _read_facts(self) -> None:
+        from .. import survey, trials
+
+        facts = survey.read_facts()
+        if not trials.are_due(facts):
+            if facts.setup != self._noted and survey.note_if_it_works(facts):
+                self._noted = facts.setup
+        elif not (self._trials and self._trials.is_alive()) and not self._notebook.has_failed("trials"):
+            # A trial takes seconds, and fresh facts must not wait for it.
+            self._trials = threading.Thread(target=self._try, name="tfnbcheck-trial", daemon=True)
+            self._trials.start()
+
+    def _try(self) -> None:
+        with forks.held_off():
+            self.await_trials()
+        self._on_news()
 
     def refresh(self, patience: float = LONGEST_WAIT) -> None:
         from .. import survey
@@ -71,14 +97,11 @@ class Surveyor:
         return self._worker.submit(run)
 
 
-def _read_facts() -> None:
-    from .. import survey
-
-    survey.read_facts()
-
-
 def _examine(remains: Remains) -> None:
     from .. import survey
     from ..diagnose.postmortem import examine
 
-    STATE.post(CrashFound(examine(remains.cell, remains.output, survey.read_facts())))
+    crash = examine(remains.cell, remains.output, survey.read_facts())
+    if crash.failure:
+        STATE.post(FailureSeen(crash.failure, is_explained=True))
+    STATE.post(CrashFound(crash))

@@ -161,7 +161,7 @@ class Watcher:
         try:
             self._number = (result and result.execution_count) or self._number
             if isinstance(error := result and result.error_in_exec, Exception):
-                notebook.guard("reading of exceptions", messages.note_exception)(error)
+                notebook.guard("reading of exceptions", messages.note_exception)(error, notebook.shell.user_ns)
             if is_outermost:
                 self._finish(cell, cleanly=result is not None and result.success)
         except KeyboardInterrupt:  # the cell has ended, so this only says not to wait; the threads catch up
@@ -180,6 +180,7 @@ class Watcher:
         if not cell.attended:  # what comes after the cell's end would be dropped, or land in the prompt
             self._surveyor.await_examination()
             self._surveyor.refresh()
+            self._surveyor.await_trials()
         elif STATE.snapshot.revision != self._drawn.revision and STATE.snapshot.awaits_facts:
             self._surveyor.refresh(PATIENCE)
         snapshot = STATE.snapshot

@@ -15,7 +15,11 @@ _SHELL = ("IPython", "ipykernel", "tfnbcheck")  # they run the user's code, and 
 class Call(NamedTuple):
     module: str
     package: str  # the installed package that the module is in, or "" for the user's own code
-    is_import: bool
+    function: str
+
+    @property
+    def is_import(self) -> bool:
+        return self.function == "<module>"
 
 
 @lru_cache(maxsize=256)
@@ -38,20 +42,21 @@ def _package(module: str, file: str) -> str | None:
     return None if file.startswith(_STANDARD_LIBRARY) else ""
 
 
-def _call(module: object, file: str, function: str) -> Call | None:
-    package = _package(module, file) if isinstance(module, str) else ""
-    return None if package is None else Call(str(module), package, function == "<module>")
+def _call(frame: FrameType) -> Call | None:
+    """The module's file comes first: a call in Cython names only its source, with no folder."""
+    module, file = frame.f_globals.get("__name__"), frame.f_globals.get("__file__") or frame.f_code.co_filename
+    package = _package(module, file) if isinstance(module, str) and isinstance(file, str) else ""
+    return None if package is None else Call(str(module), package, frame.f_code.co_name)
 
 
 def read(frames: Iterable[FrameType]) -> list[Call]:
-    calls = (_call(frame.f_globals.get("__name__"), frame.f_code.co_filename, frame.f_code.co_name) for frame in frames)
-    return [call for call in calls if call]
+    return [call for call in map(_call, frames) if call]
 
 
-def package_of(kind: type) -> str:
-    """The installed package that defines a class, or ""."""
-    file = getattr(sys.modules.get(kind.__module__), "__dict__", {}).get("__file__")
-    return (_package(kind.__module__, file) or "") if isinstance(file, str) else ""
+def package_of(module: str) -> str:
+    """The installed package that an imported module is in, or ""."""
+    file = getattr(sys.modules.get(module), "__dict__", {}).get("__file__")
+    return (_package(module, file) or "") if isinstance(file, str) else ""
 
 
 def below_the_user(calls: list[Call]) -> list[Call]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Mapping, NamedTuple, Union
 
 from .faults import Fault
 from .messages import Sighting
+from .repairs import Failure, Repair, Reproduction, Search
 
 if TYPE_CHECKING:  # loading the extension needs none of these, and they take time to import
     from .facts import Facts
@@ -38,6 +39,20 @@ class FactsRead(NamedTuple):
     facts: Facts
     fingerprint: object  # cheap to read again, and different whenever the facts may be
     began_at: int  # by the state's clock
+
+
+class FailureSeen(NamedTuple):
+    failure: Failure
+    is_explained: bool
+
+
+class Tried(NamedTuple):
+    failure: Failure
+    reproduction: Reproduction | None
+
+
+class Searched(NamedTuple):
+    search: Search
 
 
 class ChangeBegan(NamedTuple):
@@ -85,6 +100,9 @@ Event = Union[
     CaptureStopped,
     Seen,
     FactsRead,
+    FailureSeen,
+    Tried,
+    Searched,
     ChangeBegan,
     ChangeEnded,
     FixApplied,
@@ -104,6 +122,9 @@ class Snapshot(NamedTuple):
     revision: int = 0  # when anything that a diagnosis shows last changed, apart from counts
     totals: Mapping[str, int] = MappingProxyType({})  # captured records for each id. These are never forgotten
     run: int = 0  # how many cells have started
+    ended_cleanly: bool = False  # the last of them to end
+    past_incidents: tuple[Sighting, ...] = ()  # those that ended last, which a bug report still wants
+    repair: Repair = Repair()
     fingerprint: object = None  # None if the facts are known to be out of date
     read_at: int = 0  # when the reading of the facts began
     invalid_before: int = 0  # a reading that began earlier did not see the last fix

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import time
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum, auto
+from types import MappingProxyType
 from typing import Literal, Mapping, NamedTuple
 
 from .faults import Fault
@@ -24,6 +26,7 @@ class Deadline(Enum):
 
     NONE = auto()
     IMPORT = auto()
+    FIRST_IMPORT = auto()  # of the framework or of any package that it is built from
     DRIVER_START = auto()  # the first cuInit, whoever calls it
     LISTING = auto()
     DEVICES = auto()  # they are created
@@ -63,8 +66,8 @@ class Process:
     ended: bool = False  # the log at hand is that of an earlier process, which died
     remembered: tuple[str, ...] = ()  # causes whose fixes this kernel will apply as the framework is imported
     modules: frozenset[str] = frozenset()  # those of the modules that matter which have been imported
-    env: Mapping[str, str] = field(default_factory=dict)
-    starting_env: Mapping[str, str] = field(default_factory=dict)
+    env: Mapping[str, str] = field(default_factory=dict, hash=False)
+    starting_env: Mapping[str, str] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)
@@ -109,6 +112,59 @@ class Damage:
     files: tuple[str, ...] = ()  # gone or cut short; none are known if the installer left no record
     stops_import: bool = True
     last_line: str = ""  # of the child process that tried the import
+
+
+class Conflict(NamedTuple):
+    """A package asks for another that is absent, or of another version."""
+
+    asker: Package
+    name: str
+    limits: str
+    found: str | None
+
+
+class Replaced(NamedTuple):
+    """A package that was installed in another version after this process had imported it."""
+
+    package: Package
+    imported: str
+
+
+class Difference(NamedTuple):
+    kind: Literal["package", "driver", "variable"]
+    name: str
+    old: str | None
+    new: str | None
+
+    def __str__(self) -> str:
+        return f"{self.name} {'none' if self.old is None else self.old} → {'none' if self.new is None else self.new}"
+
+
+class Setup(NamedTuple):
+    """What decides whether the framework works in an environment."""
+
+    packages: Mapping[str, str] = MappingProxyType({})
+    driver: str = ""
+    variables: Mapping[str, str] = MappingProxyType({})
+    worked_at: float = 0.0
+
+    @property
+    def day(self) -> str:
+        when = time.localtime(self.worked_at)
+        return f"{when.tm_mday} {time.strftime('%B %Y', when)}"
+
+    def differences(self, later: Setup) -> list[Difference]:
+        tables: list[tuple[Literal["package", "driver", "variable"], Mapping[str, str], Mapping[str, str]]] = [
+            ("package", self.packages, later.packages),
+            ("driver", {"driver": self.driver or "none"}, {"driver": later.driver or "none"}),
+            ("variable", self.variables, later.variables),
+        ]
+        return [
+            Difference(kind, name, old.get(name), new.get(name))
+            for kind, old, new in tables
+            for name in sorted({*old, *new})
+            if old.get(name) != new.get(name)
+        ]
 
 
 class Defect(NamedTuple):
@@ -233,7 +289,13 @@ class Facts:
     framework: str  # its name, as its makers write it
     system: System = System()
     process: Process = field(default_factory=Process)
-    packages: Mapping[str, Package] = field(default_factory=dict)
+    packages: Mapping[str, Package] = field(default_factory=dict)  # those that bear on the framework
+    versions: Mapping[str, str] = field(default_factory=dict)  # of every installed package
+    conflicts: tuple[Conflict, ...] = ()
+    incomplete: tuple[str, ...] = ()  # packages that it needs, and that lack files
+    replaced: tuple[Replaced, ...] = ()
+    variables: Mapping[str, str] = field(default_factory=dict)  # those that belong to a `Setup`
+    history: tuple[Setup, ...] = ()  # in which it has worked, the latest first
     install: Install | None = None
     damage: Damage | None = None
     libraries: tuple[Library, ...] = ()  # the driver's and CUDA's, in an order that is safe to load
@@ -272,6 +334,15 @@ class Facts:
         return f"{self.framework} {self.install.version}".strip() if self.install else self.framework
 
     @property
+    def setup(self) -> Setup:
+        return Setup(self.versions, self.driver.version, self.variables)
+
+    @property
+    def last_good(self) -> Setup | None:
+        """The latest set-up in which it worked, and that differs from this one."""
+        return next((earlier for earlier in self.history if earlier.differences(self.setup)), None)
+
+    @property
     def holds_gpu_memory(self) -> bool:
         return any(holder.own for gpu in self.driver.gpus for holder in gpu.holders)
 
@@ -284,6 +355,7 @@ class Facts:
         return {
             Deadline.NONE: False,
             Deadline.IMPORT: process.stage >= Stage.IMPORTED,
+            Deadline.FIRST_IMPORT: process.stage >= Stage.IMPORTED or bool(process.modules),
             Deadline.DRIVER_START: has_listed or process.driver_touched,
             Deadline.LISTING: has_listed,
             Deadline.DEVICES: may_have_devices or process.stage >= Stage.RUNNING,

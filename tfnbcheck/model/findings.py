@@ -8,6 +8,7 @@ from typing import Any, Literal
 from .facts import Facts
 from .faults import Fault
 from .fixes import Fix
+from .repairs import Failure
 
 Severity = Literal["broken", "degraded", "harmless"]
 Verdict = Literal["broken", "degraded", "unexplained", "ok"]
@@ -36,11 +37,11 @@ class Finding:
     @property
     def automatic(self) -> Fix | None:
         """The fix that a button applies."""
-        return next((fix for fix in self.fixes if fix.changes), None)
+        return next((fix for fix in self.fixes if fix.when != "manual"), None)
 
     @property
     def manual(self) -> list[Fix]:
-        return [fix for fix in self.fixes if not fix.changes]
+        return [fix for fix in self.fixes if fix.when == "manual"]
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -123,3 +124,4 @@ class Crash:
     last_lines: tuple[str, ...]
     crashed: bool  # there is evidence of a crash; otherwise it was killed from outside
     cause: Finding | None
+    failure: Failure | None = None  # if it died in the import of an installed package

@@ -11,7 +11,24 @@ When = Literal["now", "restart", "manual"]
 # process: touches this process only. choice: changes what the user may have chosen. install: changes packages.
 Consent = Literal["process", "choice", "install"]
 Status = Literal["fixed", "restart", "failed", "manual", "planned", "undone", "nothing"]
-Installer = Callable[[Sequence[str]], None]
+
+
+class Move(NamedTuple):
+    """One package's change. With the same version on both sides, its files are put back."""
+
+    name: str
+    old: str | None  # None if it is not installed
+    new: str | None  # None if it is removed
+    size: int | None = None  # of the download, if the index says
+    by_conda: bool = False
+
+    def __str__(self) -> str:
+        if self.old == self.new:
+            return f"{self.name} {self.new} again"
+        return f"{self.name} {self.old} → {self.new or 'removed'}" if self.old else f"{self.name} {self.new}"
+
+
+Installer = Callable[[Sequence[Move]], None]
 
 
 @dataclass
@@ -21,6 +38,8 @@ class Export:
     preload: list[str] = field(default_factory=list)
     env: dict[str, str | None] = field(default_factory=dict)  # None removes the variable
     install: list[str] = field(default_factory=list)
+    import_first: list[str] = field(default_factory=list)
+    moves: list[Move] = field(default_factory=list)  # the installs, once a resolver has worked them out
 
 
 class Undone(NamedTuple):
@@ -57,16 +76,23 @@ class Fix:
     steps: str = ""
     commands: tuple[str, ...] = ()  # for the user to copy; never run
     late: bool = False  # the deadline had passed when the facts were read
+    searches: bool = False  # it has no changes yet: a search has to find them
+    tried: bool = False  # a trial has proved it
+    needs_name: bool = False  # an install that also moves the framework or changes a choice, so its cause must be named
 
     @property
     def when(self) -> When:
-        if not self.changes:
+        if not (self.changes or self.searches):
             return "manual"
         return "restart" if self.late else "now"
 
     @property
     def installs(self) -> bool:
         return self.consent == "install"
+
+    @property
+    def moves(self) -> list[Move]:
+        return self.export().moves
 
     def export(self) -> Export:
         export = Export()
@@ -75,7 +101,8 @@ class Fix:
         return export
 
     def to_dict(self) -> dict[str, Any]:
-        extras = {**vars(self.export()), "steps": self.steps, "commands": list(self.commands)}
+        extras = {**vars(self.export()), "steps": self.steps, "commands": list(self.commands), "tried": self.tried}
+        del extras["moves"]
         given = {key: value for key, value in extras.items() if value}
         return {"id": self.id, "title": self.title, "when": self.when, **given}
 

@@ -75,9 +75,10 @@ else:
                 (os.POSIX_SPAWN_DUP2, output, 2),
                 (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
             ]
+            restored = [signal.SIGPIPE, signal.SIGINT]
             # In a group of its own, the child does not get the interrupt that is meant for a cell.
             self._pid = os.posix_spawnp(
-                command[0], list(command), env, file_actions=streams, setpgroup=0, setsigdef=[signal.SIGPIPE]
+                command[0], list(command), env, file_actions=streams, setpgroup=0, setsigdef=restored
             )
             self._status: int | None = None
 
@@ -93,7 +94,7 @@ else:
 
         def end(self, force: bool) -> None:
             with suppress(OSError):
-                os.killpg(self._pid, signal.SIGKILL if force else signal.SIGTERM)
+                os.killpg(self._pid, signal.SIGKILL if force else signal.SIGINT)
 
     def _is_readable(pipe: int, patience: float) -> bool:
         poll = select.poll()
@@ -169,8 +170,8 @@ class Child:
         return self._wait(patience)
 
     def close(self) -> None:
-        """Ask it to end, if it has not, and then make it."""
+        """Interrupt it if it has not ended, which lets an installer take back its last step. Then kill it."""
         if self._process.poll() is None:
             self._process.end(force=False)
-            self._wait(2)
+            self._wait(3)
         self.kill(1)

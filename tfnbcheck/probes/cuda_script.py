@@ -129,6 +129,7 @@ def main(request: dict[str, Any]) -> None:
     else:
         import resource
 
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python's handler would not run while the driver hangs
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         os.closerange(3, 1024)  # or a pipe that native code has opened in the kernel would stay open with this process
     for path in request.get("load", ()):

@@ -36,7 +36,6 @@ def _executables(process: Process) -> Iterator[str]:
 
 
 def read(process: Process, distributions: Sequence[str]) -> tuple[Interpreter, ...]:
-    wanted = re.compile("|".join([*distributions, "nvidia-cudnn"]))
     found, seen = [], {os.path.realpath(process.prefix)}
     for executable in filter(os.path.isfile, _executables(process)):
         folder = os.path.dirname(os.path.abspath(executable))
@@ -45,7 +44,7 @@ def read(process: Process, distributions: Sequence[str]) -> tuple[Interpreter, .
             continue
         seen.add(os.path.realpath(prefix))
         libraries = [*files.children(os.path.join(prefix, "lib"), "python"), os.path.join(prefix, "Lib")]
-        installed = packages.read(wanted, [os.path.join(library, "site-packages") for library in libraries])
+        installed = packages.Installed(os.path.join(library, "site-packages") for library in libraries)
         names = [name for name in distributions if name in installed]
         if names:
             cuda = any(name.startswith("nvidia-cudnn") for name in installed)

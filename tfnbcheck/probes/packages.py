@@ -4,29 +4,92 @@ from __future__ import annotations
 
 import os
 import re
-from typing import Iterable
+from contextlib import suppress
+from functools import lru_cache
+from itertools import takewhile
+from typing import Iterable, Iterator, Mapping
 
 from ..model.facts import Package
+from ..model.requirements import needs, normal_name
 from . import files
 
-EVERY = re.compile("")
 _FOLDER = re.compile(r"(?P<name>[\w.]+?)-(?P<version>\d[^-]*)(?:-py[\d.]+)?\.(?:dist|egg)-info$")
 
 
-def normal_name(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name.lower())
+def _requires(metadata: str) -> tuple[str, ...]:
+    """The description, which can be long, is not read."""
+    with suppress(OSError), open(os.path.join(metadata, "METADATA"), encoding="utf-8", errors="replace") as file:
+        headers = takewhile(lambda line: line != "\n", file)
+        return tuple(line.partition(": ")[2].strip() for line in headers if line.startswith("Requires-Dist: "))
+    return ()
 
 
-def read(only: re.Pattern[str], folders: Iterable[str] | None = None) -> dict[str, Package]:
-    """Those whose names `only` matches. Of two with one name, the first on the path counts."""
-    found: dict[str, Package] = {}
-    for folder in files.import_folders() if folders is None else folders:
-        for path in files.children(os.path.abspath(folder)):
-            parts = _FOLDER.match(os.path.basename(path))
-            name = normal_name(parts["name"]) if parts else ""
-            if parts and name not in found and only.match(name):
-                headers = files.read(path, "METADATA").partition("\n\n")[0]
-                requires = tuple(re.findall(r"(?m)^Requires-Dist: (.*)", headers))
-                installer = files.read(path, "INSTALLER").strip()
-                found[name] = Package(name, parts["version"], requires, installer, os.path.dirname(path), path)
-    return found
+def _is_leftover(metadata: str) -> bool:
+    """An uninstall can leave the folder behind, with nothing in it that matters."""
+    return metadata.endswith(".dist-info") and not os.path.isfile(os.path.join(metadata, "METADATA"))
+
+
+class Installed(Mapping[str, Package]):
+    """The distributions by name. Each one's files are read when it is first asked for. Used by one thread."""
+
+    def __init__(self, folders: Iterable[str] | None = None) -> None:
+        self.versions: dict[str, str] = {}
+        self._metadata: dict[str, str] = {}
+        self._packages: dict[str, Package] = {}
+        for folder in map(os.path.abspath, files.import_folders() if folders is None else folders):
+            for parts in filter(None, map(_FOLDER.match, sorted(files.names(folder)))):
+                name, metadata = normal_name(parts["name"]), os.path.join(folder, parts[0])
+                if name not in self.versions and not _is_leftover(metadata):  # the first on the path counts
+                    self.versions[name], self._metadata[name] = parts["version"], metadata
+
+    def __getitem__(self, name: str) -> Package:
+        if name not in self._packages:
+            metadata = self._metadata[name]
+            installer, folder = files.read(metadata, "INSTALLER").strip(), os.path.dirname(metadata)
+            self._packages[name] = Package(name, self.versions[name], _requires(metadata), installer, folder, metadata)
+        return self._packages[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.versions
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.versions)
+
+    def __len__(self) -> int:
+        return len(self.versions)
+
+    def with_dependencies(self, names: Iterable[str]) -> dict[str, Package]:
+        """Those of these that are installed, and all that they need."""
+        found: dict[str, Package] = {}
+        waiting = list(names)
+        for name in waiting:
+            if name in self and name not in found:
+                found[name] = self[name]
+                waiting += [requirement.name for requirement in needs(self[name])]
+        return found
+
+    def owners(self, modules: Iterable[str]) -> list[Package]:
+        """The distributions that install these modules, in that order and each once."""
+        found: dict[str, Package] = {}
+        index: dict[str, str] = {}
+        for name in self:
+            for module in modules_of(self[name]):
+                index.setdefault(module, name)
+        for module in modules:
+            parts = module.split(".")
+            if owner := index.get(parts[0]) or index.get(".".join(parts[:2])):
+                found.setdefault(owner, self[owner])
+        return list(found.values())
+
+
+def modules_of(package: Package) -> tuple[str, ...]:
+    """The top-level modules in its RECORD. Inside a namespace such as `google`, those one level down."""
+    return _modules(package.metadata, files.modified(package.metadata)) if package.metadata else ()
+
+
+@lru_cache(maxsize=1024)
+def _modules(metadata: str, _modified: int) -> tuple[str, ...]:
+    record = "\n" + files.read(metadata, "RECORD")
+    tops = re.findall(r"\n(\w+)(?:/__init__\.py|\.py|\.[\w.-]*(?:so|pyd)),", record)
+    inner = [] if tops else re.findall(r"\n(\w+/\w+)/__init__\.py,", record)
+    return tuple(dict.fromkeys([*tops, *(path.replace("/", ".") for path in inner)]))

@@ -81,6 +81,7 @@ class Rule:
     refine: Callable[[Evidence, Facts | None], Note | None] | None = None
     remedy: Callable[[Facts], Iterable[Fix]] | None = None  # best first; nothing if nothing needs changing
     needs_restart_after_failure: bool = False
+    searchable: bool = False  # a trial without a GPU can show it, so a cure is searched for and proved first
 
     @property
     def is_found_in_logs(self) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from . import (
     architecture,
+    conflicts,
     crash,
     cupti,
     damage,
@@ -34,6 +35,7 @@ _TOPICS = (
     keras,
     overlap,
     plugins,
+    conflicts,
     macos,
     rocm,
     visibility,

@@ -10,6 +10,8 @@ from .base import Note, Rule
 
 
 def _what_is_lost(damage: Damage) -> str:
+    if not damage.package.version:
+        return f"`{damage.package.folder}` has a folder of its name, but no installer has a record of it."
     if not damage.files:
         return "Its installer left no record of having finished."
     first, *others = damage.files
@@ -57,8 +59,10 @@ RULES = (
             "plugin-abi-mismatch",
             "op-library-missing",
             "keras-incompatible",
+            "package-conflict",
         ),
         forecast=_damaged,
         remedy=_install_again,
+        searchable=True,
     ),
 )

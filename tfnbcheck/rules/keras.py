@@ -94,5 +94,6 @@ RULES = (
         symptoms="Keras requires TensorFlow ... or higher",  # old Keras says so whenever the import fails
         forecast=_foresee,
         remedy=_mend,
+        searchable=True,
     ),
 )

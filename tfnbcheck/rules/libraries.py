@@ -9,10 +9,10 @@ from typing import Iterator
 from ..model.facts import Deadline, Facts, Library
 from ..model.fixes import Fix
 from ..model.messages import Lifetime
+from ..model.requirements import declared
 from ..model.versions import numbers
 from ..probes import cuda
 from .base import Evidence, Note, Rule
-from .requirements import declared
 from .shared import awaits_gpu, cpu_machine, cuda_wheels, install, load, no_gpu, switch_kernel, why_it_fails
 
 # A missing cudart alone is also what every machine without a GPU prints, so some phrases leave it out.

@@ -51,6 +51,7 @@ RULES = (
             mutex lock failed: Invalid argument
             RAW: Lock blocking
         """,
+        searchable=True,
     ),
     Rule(
         "metal-xla-unsupported",

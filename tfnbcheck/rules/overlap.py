@@ -7,8 +7,8 @@ from typing import Iterator
 from ..frameworks.tensorflow.names import DISTRIBUTIONS
 from ..model.facts import Facts, Package
 from ..model.fixes import Fix
+from ..model.requirements import declared
 from .base import Note, Rule
-from .requirements import declared
 
 
 def overlapping(facts: Facts) -> list[Package]:
@@ -59,5 +59,6 @@ RULES = (
         explains=("plugin-abi-mismatch", "native-dll-load-failed"),
         forecast=_overlap,
         remedy=_one_tensorflow,
+        searchable=True,
     ),
 )

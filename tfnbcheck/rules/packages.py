@@ -8,8 +8,8 @@ from typing import Iterator, NamedTuple
 from ..model.facts import Deadline, Facts, Install
 from ..model.fixes import Fix
 from ..model.messages import Origin
-from .base import Note, Rule
-from .requirements import declared, fits
+from ..model.requirements import declared, fits
+from .base import Evidence, Note, Rule
 from .shared import install
 
 # Limits that these releases need and did not declare: (package, first release that is free of it, limit).
@@ -80,6 +80,16 @@ def pin(facts: Facts, dependency: Dependency) -> Iterator[Fix]:
         yield install(f"pin-{dependency.name}", title, [dependency.name + limits], deadline)
 
 
+def _another_package(_: Evidence, facts: Facts | None) -> Note | None:
+    """These words are used only if the versions do not show that TensorFlow itself is the one that does not fit."""
+    if facts is None or "numpy" not in facts.packages:
+        return None
+    title = f"A package does not work with NumPy {facts.packages['numpy'].version}"
+    return Note(
+        title=title, detail="One of the packages that were being imported or called was made for another NumPy."
+    )
+
+
 def _package_asked_numpy(origin: Origin) -> bool:
     """NumPy itself raises for a name that it has dropped, so the package before it is the one that asked."""
     return origin.importing or (origin.packages[-1:] == ("numpy",) and len(origin.packages) > 1)
@@ -119,9 +129,11 @@ RULES = (
             Unable to convert function return value to a Python type
         """,
         unless="RuntimeWarning: numpy.",
-        explains=("native-dll-load-failed",),
+        explains=("native-dll-load-failed", "package-conflict"),
         forecast=lambda facts: misfit(facts, NUMPY),
+        refine=_another_package,
         remedy=lambda facts: pin(facts, NUMPY),
+        searchable=True,
     ),
     Rule(
         "protobuf-incompatible",
@@ -155,8 +167,9 @@ RULES = (
             TypeError: bases must be types
         """,
         is_indirect=lambda origin: origin.importing,
-        explains=("native-dll-load-failed",),
+        explains=("native-dll-load-failed", "package-conflict"),
         forecast=lambda facts: misfit(facts, PROTOBUF),
         remedy=lambda facts: pin(facts, PROTOBUF),
+        searchable=True,
     ),
 )

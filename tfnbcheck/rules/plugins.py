@@ -7,9 +7,9 @@ from typing import Iterator
 
 from ..model.facts import Facts, Package
 from ..model.fixes import Fix
+from ..model.requirements import declared, fits
 from .base import Evidence, Note, Rule
 from .macos import stale_metal
-from .requirements import declared, fits
 from .shared import install
 
 _PLUGINS = ("text", "io", "addons", "decision-forests", "compression", "quantum")
@@ -76,6 +76,7 @@ RULES = (
         forecast=_plugins,
         refine=_which_plugin,
         remedy=_match_plugins,
+        searchable=True,
     ),
     Rule(
         "op-library-missing",
@@ -93,5 +94,6 @@ RULES = (
             custom c++ tensorflow ops ... .so not found
         """,
         unless="NotFoundError: {libcud*|libcub*|libcus*|libcuf*|libcur*|libnv*}",
+        searchable=True,
     ),
 )

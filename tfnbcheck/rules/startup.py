@@ -86,6 +86,7 @@ RULES = (
         forecast=_absent,
         refine=_installed_since,
         remedy=_get_tensorflow,
+        searchable=True,
     ),
     Rule(
         "wrong-architecture",

@@ -67,7 +67,7 @@ def _tables(facts: Facts) -> Iterator[str]:
     yield from _table("Packages", ("Name", "Version"), [*versions, ("tfnbcheck", __version__)])
 
 
-def report(result: Report, earlier_faults: Sequence[Fault] = ()) -> str:
+def report(result: Report, earlier_faults: Sequence[Fault] = (), past: Report | None = None) -> str:
     parts = ["## tfnbcheck report", f"**{result.verdict}**: {_prose(summary.headline(result).text)}"]
     for finding in result.problems:
         parts += [f"### {finding.id} ({finding.severity})", f"{_prose(finding.title)}. {_prose(finding.detail)}"]
@@ -75,6 +75,9 @@ def report(result: Report, earlier_faults: Sequence[Fault] = ()) -> str:
             parts.append(_block(finding.evidence))
     if result.unexplained:
         parts += ["### Errors that no rule knows", _block(result.unexplained)]
+    if past and (lines := [*(line for finding in past.problems for line in finding.evidence), *past.unexplained]):
+        causes = ", ".join(finding.id for finding in past.problems) or "unexplained"
+        parts += [f"### An earlier incident, which is over ({causes})", _block(lines)]
     if result.facts:
         parts += _tables(result.facts)
     for fault in {fault.part: fault for fault in (*earlier_faults, *result.faults)}.values():

@@ -112,7 +112,7 @@ def outcomes(results: Iterable[Outcome], shell: bool = False) -> str:
         )
         if outcome.fix and outcome.fix.when == "manual":
             lines += _steps(outcome.fix, shell)
-        elif outcome.fix and outcome.status == "planned":
+        elif outcome.fix and outcome.status == "planned" and not outcome.fix.installs:
             lines += _changes(outcome.fix)
         lines += _quote(outcome.output, shell)
     return "\n".join(lines)

@@ -16,11 +16,14 @@ from . import html, summary
 
 LOG_LINES = 300  # shown at once; the search covers the whole log
 # JupyterLab and Notebook 7 run the command. Elsewhere the button would be dead, so there it does not show.
-_RESTART = (
+_ONLY_IN_LAB = (
     "<style>body:not(.jp-ThemedContainer,[data-jp-theme-name]) [data-commandlinker-command]{display:none}</style>"
-    '<button type="button" data-commandlinker-command="kernelmenu:restart">Restart the kernel…</button>'
 )
-
+_RESTART = (
+    f'{_ONLY_IN_LAB}<button type="button" data-commandlinker-command="kernelmenu:restart">Restart the kernel…</button>'
+)
+# The kernel handles no other click while it works, so this is the toolbar's stop button by another name.
+_CANCEL = f'{_ONLY_IN_LAB}<button type="button" data-commandlinker-command="kernelmenu:interrupt">Cancel</button>'
 
 Then = Callable[[Sequence[Outcome]], None]
 
@@ -112,7 +115,10 @@ class Buttons:
             return _button(words, handler, self._actions, style, fix.title)
 
         if fix.installs:
-            _fill(self._row, [button("Install…", lambda: self._run(self._ask_install)), *label])
+            _fill(
+                self._row,
+                [button("Find a cure…" if fix.searches else "Install…", lambda: self._run(self._ask_install)), *label],
+            )
         elif fix.late:
             _fill(self._row, [button("Remember and restart", self._ask_restart), *label])
         else:
@@ -133,19 +139,22 @@ class Buttons:
 
         def progress(line: str) -> None:
             lines.append(line)
-            self._say(html.quote(lines))
+            self._say(html.quote(lines) + _CANCEL)
 
         _fill(self._question, [])
         self._say("Working… (a running cell goes first)")
         self._actions.fix(self._finding.id, then, progress, remember, install)
 
     def _tell(self, outcomes: Sequence[Outcome]) -> None:
-        self._say(html.outcomes(outcomes))
+        needs_restart = any(outcome.status == "restart" for outcome in outcomes)
+        self._say(html.outcomes(outcomes) + (_RESTART if needs_restart else ""))
 
     def _ask_install(self, outcomes: Sequence[Outcome]) -> None:
         if all(outcome.status == "planned" for outcome in outcomes):
-            plan = "\n".join(outcome.result for outcome in outcomes)
-            self._ask(html.prose(plan), "Install", lambda: self._run(self._tell, install=True))
+            plan = "\n".join(line for outcome in outcomes for line in (outcome.result, *outcome.warnings))
+            # A variable or an import order that comes with an install is of no use unless later kernels get it.
+            remember = any(outcome.fix is None or outcome.fix.tried for outcome in outcomes)
+            self._ask(html.prose(plan), "Install", lambda: self._run(self._tell, remember, install=True))
         else:
             self._tell(outcomes)
 

@@ -9,9 +9,11 @@ from types import FrameType
 from typing import Any, Mapping, Sequence
 
 from ...model.facts import Install, Package, Process, Stage
+from ...probes import files
 from ...probes.xla import Search
-from ..base import Location, Progress
+from ..base import Location, Progress, RepairKit
 from . import install, names, xla
+from .repairs import Repairs
 
 _BINDS_RUNTIME = "_pywrap_tfe."  # once this library has loaded, TensorFlow has looked for the CUDA runtime
 
@@ -43,6 +45,8 @@ class TensorFlow:
     )
     related_modules = re.compile(r"(?i)tensorflow|tf_|keras|tensorboard|horovod")
     native_names = re.escape(_BINDS_RUNTIME)
+    repairs: RepairKit = Repairs()
+    cuda_extra = "and-cuda"
     log_level_variable = "TF_CPP_MIN_LOG_LEVEL"
     workload = os.path.join(os.path.dirname(__file__), "workload.py")
     workload_variables: Mapping[str, str] = {"TF_FORCE_GPU_ALLOW_GROWTH": "true", "TF_CPP_MIN_LOG_LEVEL": "0"}
@@ -50,7 +54,10 @@ class TensorFlow:
     def locate(self, packages: Mapping[str, Package]) -> Location:
         file = install.locate()
         folder, name = os.path.split(file)
-        return Location(install.read(folder, packages)) if name == "__init__.py" else Location(impostor=file)
+        if name == "__init__.py":
+            return Location(install.read(folder, packages))
+        sites = filter(files.is_site, files.import_folders())
+        return Location(impostor=file, leftover=next((one for one in sites if files.names(f"{one}/{self.module}")), ""))
 
     def progress(self) -> Progress:
         context = _peek("tensorflow.python.eager.context", "_context")
@@ -81,8 +88,11 @@ class TensorFlow:
         return xla.search(install, process)
 
     def is_loading_model(self, frame: FrameType) -> bool:
-        if frame.f_code.co_name != "load_model" or "keras" not in frame.f_globals.get("__name__", ""):
+        function = frame.f_code.co_name
+        if function not in ("load_model", "model_from_json") or "keras" not in frame.f_globals.get("__name__", ""):
             return False
+        if function == "model_from_json":
+            return True
         path = frame.f_locals.get("filepath")
         if not isinstance(path, (str, os.PathLike)):
             return path is not None  # an open file

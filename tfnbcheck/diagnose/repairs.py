@@ -1,0 +1,57 @@
+"""Adds to a finding what the trials have shown, and what has changed since the framework last worked."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ..frameworks.choice import active
+from ..model.facts import Facts
+from ..model.findings import Finding
+from ..model.fixes import Fix
+from ..model.repairs import CRASH, IMPORT, Repair, Reproduction
+from ..rules.catalog import BY_ID
+from ..rules.conflicts import PACKAGE_CONFLICT, declared_faults
+
+SEARCH = Fix("search", "Find a cure by trying some in a temporary folder", consent="install", searches=True)
+SHOWN = 5  # differences that a card names
+
+
+def _since_it_worked(facts: Facts) -> str:
+    if facts.last_good is None:
+        return ""
+    # Of the packages, only those that bear on the framework. `changes` lists them all.
+    differences = facts.last_good.differences(facts.setup)
+    related = [str(one) for one in differences if one.kind != "package" or one.name in facts.packages or not one.new]
+    if len(related) > SHOWN:
+        related[SHOWN:] = [f"and {len(related) - SHOWN} more, which `%tfcheck changes` lists"]
+    return f"It last worked on {facts.last_good.day}. Since then: {'; '.join(related)}." if related else ""
+
+
+def _what_fails(reproduction: Reproduction, facts: Facts) -> tuple[str, str]:
+    error = reproduction.error
+    if error.step == IMPORT:
+        title = f"{error.module} cannot be imported with the packages that are installed"
+    else:
+        title = (
+            f"{facts.release_name} cannot {active().repairs.activity(error.step)} with the packages that are installed"
+        )
+    where = " and ".join(f"{package.name} {package.version}" for package in reproduction.suspects[:2])
+    ending = "kills a test process" if error.error == CRASH else "fails in a test"
+    sentences = [f"It {ending} that has none of your code.", f"The error involves {where}." if where else ""]
+    return title, " ".join(filter(None, [*sentences, declared_faults(facts, facts.conflicts)]))
+
+
+def with_repair(finding: Finding, repair: Repair, facts: Facts) -> Finding:
+    rule = BY_ID[finding.id]
+    if finding.severity != "broken" or finding.quiet or not (rule.searchable or finding.blocks):
+        return finding
+    title, detail, fixes = finding.title, finding.detail, finding.fixes
+    if finding.id == PACKAGE_CONFLICT and repair.reproduction:
+        title, detail = _what_fails(repair.reproduction, facts)
+    elif rule.searchable and finding.id != PACKAGE_CONFLICT and finding.automatic is None:
+        detail = f"{detail} {declared_faults(facts, facts.conflicts)}".strip()  # they may be why
+    if rule.searchable and (cure := repair.search and repair.search.cure):
+        fixes = (replace(cure, late=facts.has_passed(cure.deadline)), *finding.manual)
+    elif rule.searchable and finding.automatic is None and not facts.impostor:
+        fixes = (SEARCH, *fixes)
+    return replace(finding, title=title, detail=f"{detail}\n{_since_it_worked(facts)}".strip(), fixes=fixes)

@@ -1,0 +1,258 @@
+"""What might cure a failure, the smallest change first. They are made one at a time, since most need the index."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from datetime import datetime, timedelta
+from typing import Iterator, NamedTuple, Sequence
+
+from ..changes import ImportFirst, Variable
+from ..frameworks.choice import active
+from ..model.facts import Conflict, Facts, Package
+from ..model.fixes import Change, Fix, Move
+from ..model.repairs import CRASH, IMPORT, Reproduction
+from ..model.requirements import declared, fits, name_in, needs, normal_name
+from ..model.versions import numbers
+from ..probes import conflicts, integrity
+from .programs import CannotGoOnError, InstallError
+from .resolver import Resolver, broken_by
+
+SUSPECTS = 3  # packages that are moved one at a time
+# A package keeps working with its neighbour for a while, and its releases of that time have had their first fixes.
+GRACE = timedelta(days=90)
+_NATIVE_ERROR = re.compile(r"(?i)symbol|\.so\b|\.dylib|DLL|TLS|already (?:registered|exists)|descriptor pool")
+
+
+class Candidate(NamedTuple):
+    """Changes to the process, packages to move, or both."""
+
+    changes: tuple[Change, ...] = ()
+    moves: tuple[Move, ...] = ()
+    is_choice: bool = False  # it changes what the user may have chosen
+
+
+class Candidates:
+    """For one failure. Names of packages come from installed metadata and our own tables, never from a message."""
+
+    def __init__(self, reproduction: Reproduction, facts: Facts, resolver: Resolver) -> None:
+        self._reproduction, self._facts, self._resolver = reproduction, facts, resolver
+        self._installed, self._builds = resolver.installed, active().distributions
+        self._framework = facts.install.package if facts.install else None
+        self._others = [one for one in reproduction.suspects if one.name not in self._builds]
+        self.lacks_dates = False
+
+    def with_framework_held(self, from_rules: Sequence[Fix]) -> Iterator[Candidate]:
+        yield from self._in_process()
+        yield from self._missing()
+        yield from self._damaged()
+        yield from self._from_rules(from_rules)
+        yield from self._into_declared_ranges()
+        yield from self._back_to_last_good()
+        for suspect in self._others[:SUSPECTS]:
+            yield from self._other_releases(suspect)
+        yield from self._several()
+
+    def _solve(self, *requirements: str, hold: bool = True) -> Iterator[Candidate]:
+        try:
+            moves = self._resolver.consistent_moves(requirements, hold)
+        except CannotGoOnError:
+            raise
+        except InstallError:  # no versions fit
+            return
+        if moves:
+            asked_for = [name_in(requirement) for requirement in requirements]
+            moves.sort(key=lambda move: (move.name not in self._builds, move.name not in asked_for, not move.old))
+            yield Candidate(moves=tuple(moves))
+
+    def _pin(self, package: Package | None) -> list[str]:
+        return [f"{package.name}=={package.version}"] if package and package.version else []
+
+    def _released(self, package: Package | None) -> datetime | None:
+        if package is None or not package.version:
+            return None
+        uploaded = self._resolver.releases({package.name: package.version})[package.name].uploaded
+        self.lacks_dates = self.lacks_dates or uploaded is None
+        return uploaded
+
+    # 1. A variable, or an import order
+
+    def _in_process(self) -> Iterator[Candidate]:
+        facts, error, imports = self._facts, self._reproduction.error, self._reproduction.failure.imports
+        for name, value, is_choice in active().repairs.switches(self._reproduction, facts):
+            yield Candidate((Variable(name, value, facts.process.env.get(name), is_choice),), is_choice=is_choice)
+        if last_good := facts.last_good:
+            for kind, name, old, new in last_good.differences(facts.setup):
+                if kind == "variable" and not name.startswith(("CUDA_", "LD_")):  # a trial has no GPU to show those
+                    yield Candidate((Variable(name, old, new, final_after_import=True),), is_choice=True)
+        # Only native code depends on the order. An error of Python's own would come in any.
+        is_native = error.error == CRASH or _NATIVE_ERROR.search(error.message)
+        if error.step == IMPORT and is_native and imports.index(error.module) > 0:
+            yield Candidate((ImportFirst(error.module),))
+
+    # 2. A missing package, or damaged files put back
+
+    def _missing(self) -> Iterator[Candidate]:
+        error = self._reproduction.error
+        module = error.missing.partition(".")[0]
+        if not module:
+            # A package may catch the failed import, and only later say in its own words what it lacks.
+            named = (name for name in active().repairs.optional_imports if name in error.message.lower())
+            for name in named if error.error == "ImportError" else ():
+                if name not in self._installed:
+                    yield from self._solve(name)
+            return
+        if requirement := active().repairs.provider(module, self._facts):
+            yield from self._solve(requirement)
+        name = normal_name(module)
+        # It may be asked for by any package, if only in one of its extras.
+        is_declared = any(name_in(line) == name for one in self._installed.values() for line in one.requires)
+        if is_declared and name not in self._installed and name not in self._builds:
+            limits = ",".join(filter(None, (declared(one, name) for one in self._reproduction.suspects)))
+            yield from self._solve(name + limits)
+
+    def _damaged(self) -> Iterator[Candidate]:
+        damage, error = self._facts.damage, self._reproduction.error
+        if damage and not damage.package.version:
+            yield from self._solve(damage.package.name)
+            return
+        named = [self._installed[name] for name in self._facts.incomplete]
+        suspects = [*named, *self._installed.owners([error.missing]), *self._reproduction.suspects]
+        broken = {one.name: one for one in suspects if one.installer != "conda" and integrity.lost_files(one)}
+        if damage:
+            broken[damage.package.name] = damage.package
+        if broken:
+            yield Candidate(moves=tuple(Move(one.name, one.version, one.version) for one in broken.values()))
+
+    # 3. One package moved
+
+    def _from_rules(self, fixes: Sequence[Fix]) -> Iterator[Candidate]:
+        for fix in fixes:
+            changes = tuple(change for change in fix.changes if not change.outlasts_process)
+            if requirements := fix.export().install:
+                yield from (
+                    one._replace(changes=changes, is_choice=bool(changes)) for one in self._solve(*requirements)
+                )
+            elif changes:
+                yield Candidate(changes, is_choice=fix.consent == "choice")
+
+    def _conflicts(self) -> list[Conflict]:
+        """Those that touch a suspect, the likeliest suspect's first."""
+        ranks = {package.name: rank for rank, package in enumerate(self._reproduction.suspects)}
+        involved = self._installed.with_dependencies(ranks)
+        found = conflicts.read(involved, self._installed.versions, self._builds)
+
+        def rank(conflict: Conflict) -> list[int]:
+            return sorted(ranks.get(name, len(ranks)) for name in (conflict.asker.name, conflict.name))
+
+        return sorted(found, key=rank)
+
+    def _into_declared_ranges(self) -> Iterator[Candidate]:
+        for conflict in self._conflicts()[:SUSPECTS]:
+            if conflict.name not in self._builds:
+                # Every package that names it has a say, not only the one that is now let down.
+                limits = [declared(one, conflict.name) for one in self._facts.packages.values()]
+                yield from self._solve(conflict.name + ",".join(filter(None, [conflict.limits, *limits])))
+            if conflict.asker.name not in self._builds:
+                kept = self._framework if conflict.name in self._builds else self._installed.get(conflict.name)
+                yield from self._solve(conflict.asker.name, *self._pin(kept))
+
+    def _last_good_pins(self) -> dict[str, str]:
+        if self._facts.last_good is None:
+            return {}
+        involved = {*self._facts.packages, *self._installed.with_dependencies(one.name for one in self._others)}
+        differences = self._facts.last_good.differences(self._facts.setup)
+        changed = [one for one in differences if one.kind == "package" and one.old]
+        return {one.name: f"{one.name}=={one.old}" for one in changed if one.name in involved}
+
+    def _back_to_last_good(self) -> Iterator[Candidate]:
+        pins = {name: pin for name, pin in self._last_good_pins().items() if name not in self._builds}
+        for suspect in self._others:
+            if suspect.name in pins:
+                yield from self._solve(pins[suspect.name])
+        if pins:
+            yield from self._solve(*pins.values())
+
+    def _other_releases(self, suspect: Package) -> Iterator[Candidate]:
+        """It is too new for a neighbour that is older than it, and otherwise likelier to be too old."""
+        neighbours = [one for one in (*self._reproduction.suspects[:SUSPECTS], self._framework) if one is not suspect]
+        released, dates = self._released(suspect), filter(None, map(self._released, neighbours))
+        earlier = sorted({date + GRACE for date in dates if released and date + GRACE < released}, reverse=True)
+        oldest = suspect.version
+        for date in earlier:
+            with suppress(InstallError):
+                if version := self._resolver.newest(suspect.name, date):
+                    oldest = version
+                    yield from self._solve(f"{suspect.name}=={version}")
+        yield from self._solve(f"{suspect.name}>{suspect.version}")
+        if released and suspect == self.plug_in:
+            # A plug-in follows the framework's releases closely, so even the one of its time may be for the next.
+            yield from self._solve("{}<{}.{}".format(suspect.name, *numbers(oldest), 0, ))
+        if released is None and (version_numbers := numbers(suspect.version)):
+            # With no dates to go by, step back one minor release, then half of them, then a major one.
+            major, minor = (*version_numbers, 0)[:2]
+            for limit in dict.fromkeys([f"{major}.{minor}", f"{major}.{minor // 2 + 1}", f"{major}"]):
+                yield from self._solve(f"{suspect.name}<{limit}")
+
+    # 4. Several packages moved
+
+    def _several(self) -> Iterator[Candidate]:
+        wanted = [*self._pin(self._framework), *(one.name for one in self._others)]
+        yield from self._solve(*wanted)
+        if pins := self._of_the_frameworks_time(wanted):
+            yield from self._solve(*self._pin(self._framework), *pins)
+
+    def _of_the_frameworks_time(self, wanted: list[str]) -> list[str]:
+        """The suspects and their direct needs as they were then, less those that other packages need newer."""
+        released = self._released(self._framework)
+        try:
+            moves = self._resolver.moves(wanted, before=released + GRACE) if released else []
+        except CannotGoOnError:
+            raise
+        except InstallError:
+            return []
+        suspects = self._reproduction.suspects
+        near = {*(one.name for one in suspects), *(need.name for one in suspects for need in needs(one))}
+        needed_newer = {move.name for _, move in broken_by(moves, self._installed)}
+        return [f"{move.name}=={move.new}" for move in moves if move.old and move.name in near - needed_newer]
+
+    # 5. The framework itself moved
+
+    @property
+    def plug_in(self) -> Package | None:
+        """The package that the user asked for, if that is not a part of the framework."""
+        owners = self._installed.owners(self._reproduction.failure.imports[-1:])
+        parts = (*self._builds, *map(normal_name, active().own_modules))
+        return next((one for one in owners if one.name not in parts), None)
+
+    def framework_release(self, limits: str) -> Iterator[Candidate]:
+        """The suspects move along if they have to, and so do the CUDA libraries that came with it."""
+        if self._framework is None:
+            return
+        has_cuda = any(name.startswith("nvidia-cudnn") for name in self._installed)
+        extra = f"[{active().cuda_extra}]" if has_cuda and self._facts.has_card else ""
+        wanted = [f"{self._framework.name}{extra}{limits}", *(one.name for one in self._others)]
+        for candidate in self._solve(*wanted, hold=False):
+            builds = [move.new or "" for move in candidate.moves if move.name in self._builds]
+            if not any("rc" in version for version in builds):  # the resolver falls back on release candidates
+                yield candidate
+
+    def likely_framework_limits(self) -> Iterator[str]:
+        """The last good version, the one that the plug-in asks for or was made for, later ones, then earlier ones."""
+        framework, plug_in = self._framework, self.plug_in
+        if framework is None or len(numbers(framework.version)) < 2:
+            return
+        if pin := self._last_good_pins().get(framework.name):
+            yield pin[len(framework.name) :]
+        if plug_in:
+            asked = declared(plug_in, active().module, extra=active().module)
+            if asked and not fits(framework.version, asked):
+                yield asked
+            if released := self._released(plug_in):
+                with suppress(InstallError):
+                    current_then = numbers(self._resolver.newest(framework.name, released) or "")[:2]
+                    if current_then and current_then != numbers(framework.version)[:2]:
+                        yield "=={}.{}.*".format(*current_then)
+        major, minor = numbers(framework.version)[:2]
+        yield f">{framework.version}"
+        yield from (f"=={major}.{earlier}.*" for earlier in range(minor - 1, max(minor - 4, -1), -1))

@@ -1,0 +1,115 @@
+"""Fixes a fault among the packages with a cure that a trial has proved, and proves it again once it is in."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import replace
+
+from .. import survey, trials
+from ..model.events import FixConfirmed, Searched
+from ..model.facts import Facts
+from ..model.findings import Finding
+from ..model.fixes import Fix, Outcome
+from ..model.repairs import Reproduction, Search
+from ..probes.packages import Installed, modules_of
+from ..probes.trial import Setting
+from ..state import STATE
+from ..store import installs
+from .attempt import apply, install_packages, installed
+from .install import Installer
+from .programs import InstallError
+from .request import Request
+from .search import Searcher
+
+_TRIED = "Tried in a copy, and it works."
+
+
+def reproduce(finding: Finding, request: Request) -> Reproduction | None:
+    """None if there is nothing that a trial could prove a cure by."""
+    repair, facts = STATE.snapshot.repair, survey.read_facts()
+    if repair.reproduction:
+        return repair.reproduction
+    failures = [repair.failure] if repair.failure else []
+    is_foreseen = finding.severity == "broken" and finding.seen_at is None
+    has_files = facts.install is not None or facts.damage is not None
+    if has_files and (is_foreseen or finding.automatic is None or finding.automatic.searches):
+        failures.append(trials.usual_work(thorough=not is_foreseen))
+    for failure in failures:
+        request.progress("Repeating the failure in a test process…")
+        if reproduction := trials.reproduce(failure._replace(error=""), facts):
+            return reproduction
+    return None
+
+
+def cure(finding: Finding, reproduction: Reproduction, request: Request) -> Outcome:
+    facts = survey.read_facts()
+    search = STATE.snapshot.repair.search
+    if search is None or search.cure is None:
+        from_rules = [fix for fix in finding.fixes if fix.changes]
+        may_download_much = request.install and not request.dry_run
+        search = Searcher(reproduction, facts, may_download_much, request.progress).search(from_rules)
+        STATE.post(Searched(search))
+    if search.cure is None:
+        return _nothing_works(finding, search, request)
+    fix = replace(search.cure, late=facts.has_passed(search.cure.deadline) or _is_in_use(search.cure))
+    proof = f"{search.remark} {_TRIED}".strip()
+    if fix.needs_name and not request.causes:
+        step = f"It is done only if you ask for it: run {request.command(finding.id, install=fix.installs)}."
+        return Outcome(finding.id, "planned", proof, fix, step)
+    if request.dry_run or (fix.installs and not request.install):
+        step = f"Nothing was changed. To go ahead, run {request.command(finding.id, install=fix.installs)}."
+        preview = Installer(facts, request.progress).preview(fix.moves) if fix.installs else ""
+        return Outcome(finding.id, "planned", f"{proof}\n{preview}".strip(), fix, step)
+    try:
+        return _carry_out(finding, fix, reproduction, proof, request)
+    except InstallError as error:
+        return Outcome(finding.id, "failed", str(error), fix, output=error.output)
+
+
+def _is_in_use(fix: Fix) -> bool:
+    """Whether this process has imported a package that would move, as a kernel has typing_extensions."""
+    packages = Installed()
+    moving = [packages[move.name] for move in fix.moves if move.name in packages]
+    return any(module in sys.modules for package in moving for module in modules_of(package))
+
+
+def _nothing_works(finding: Finding, search: Search, request: Request) -> Outcome:
+    tried = [f"  {attempt.candidate}: {attempt.result}." for attempt in search.attempts]
+    lines = [f"No cure was found, and nothing was changed. {search.remark}".strip()]
+    lines += ["These were tried:", *tried] if tried else []
+    if search.needs_consent:
+        step = f"To go on, run {request.command(finding.id, install=True)}."
+        return Outcome(finding.id, "planned", "\n".join(lines), next_step=step)
+    return Outcome(finding.id, "failed", "\n".join(lines))
+
+
+def _carry_out(finding: Finding, fix: Fix, reproduction: Reproduction, proof: str, request: Request) -> Outcome:
+    cause, facts = finding.id, survey.read_facts()
+    installer, result = Installer(facts, request.progress), proof
+    if fix.installs:
+        stored = installs.read()
+        if left_to_the_user := install_packages(cause, fix, installer, facts):
+            return replace(left_to_the_user, result=f"{proof} {left_to_the_user.result}")
+        request.progress("Checking the environment itself…")
+        if _still_fails(fix, reproduction, facts):
+            damage = installer.take_back(fix.moves)
+            if damage is None:
+                installs.replace_all(stored)
+            return Outcome(
+                cause, "failed", f"Once installed, it did not work. {damage or 'It has been taken back.'}", fix
+            )
+        result = f"{proof} {installed(fix)}"
+    in_process = tuple(change for change in fix.changes if not change.outlasts_process)
+    if fix.late:
+        step = request.restart_with_fix(cause, facts.framework) if in_process else request.restart()
+        return Outcome(cause, "restart", result, fix, step)
+    if in_process:
+        apply(cause, replace(fix, changes=in_process), installer)
+        result += " The setting lasts as long as this process."
+    STATE.post(FixConfirmed(cause, fix, finding.covers))
+    return Outcome(cause, "fixed", result, fix)
+
+
+def _still_fails(fix: Fix, reproduction: Reproduction, facts: Facts) -> bool:
+    export = fix.export()
+    return bool(trials.run(reproduction.failure, facts, Setting(export.env, tuple(export.import_first))))

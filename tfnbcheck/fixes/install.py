@@ -1,0 +1,99 @@
+"""Changes the environment's packages. An install that fails or is interrupted is taken back."""
+
+from __future__ import annotations
+
+import importlib
+import shlex
+from typing import Callable, Sequence
+
+from ..changes import describe_moves
+from ..model.facts import Facts
+from ..model.fixes import Move
+from ..model.requirements import declared
+from ..probes import integrity
+from ..probes.packages import Installed
+from ..store import installs
+from . import conda, installers, programs
+from .programs import InstallError
+from .resolver import Resolver, broken_by
+
+
+class Installer:
+    """For one fix or one undo. `progress` gets each line that the installer prints."""
+
+    def __init__(self, facts: Facts, progress: Callable[[str], None]) -> None:
+        self._facts, self._progress = facts, progress
+
+    def plan(self, requirements: Sequence[str]) -> tuple[Move, ...]:
+        """What meeting these requirements would change, with the framework's version held. It downloads no package."""
+        if self._facts.install and conda.program(self._facts):
+            return conda.plan(self._facts, self._facts.install, requirements)
+        resolver = Resolver(self._facts)
+        return resolver.with_sizes(resolver.moves(requirements))
+
+    def warnings(self, moves: Sequence[Move]) -> tuple[str, ...]:
+        return tuple(
+            f"Warning: {package.name} {package.version} needs `{move.name}{declared(package, move.name)}`, "
+            "and may stop working."
+            for package, move in broken_by(moves, Installed())
+        )
+
+    def preview(self, moves: Sequence[Move]) -> str:
+        commands = [f"`{shlex.join(command)}`" for command in installers.commands(self._facts, moves)]
+        return "\n".join([*commands, "would install:", describe_moves(moves)])
+
+    def run(self, moves: Sequence[Move]) -> None:
+        """The old versions are stored first, so that they can be put back even if this process dies meanwhile."""
+        stored = installs.read()
+        try:
+            installs.add(moves)
+        except OSError as error:
+            raise InstallError(f"Nothing was installed, because it could not be noted for `undo`: {error}") from None
+        try:
+            self._progress(f"Installing:\n{describe_moves(moves)}")
+            self.make(moves)
+        except BaseException as error:
+            damage = self.take_back(moves)
+            if damage is None:
+                installs.replace_all(stored)
+            result = damage or "The environment is as it was."
+            if isinstance(error, InstallError):
+                raise InstallError(f"{error} {result}", error.output) from None
+            self._progress(result)
+            raise
+
+    def make(self, moves: Sequence[Move]) -> None:
+        try:
+            for command in installers.commands(self._facts, moves):
+                self._progress(f"$ {shlex.join(command)}")
+                programs.run(command, self._facts, programs.INSTALL_LIMIT, self._progress)
+        finally:
+            importlib.invalidate_caches()
+
+    def version_now(self, move: Move) -> str | None:
+        return (conda.versions(self._facts) if move.by_conda else Installed().versions).get(move.name)
+
+    def way_back(self, moves: Sequence[Move]) -> list[Move]:
+        """From wherever an install has left each package."""
+        installed, back = Installed(), []
+        for move in moves:
+            now = self.version_now(move)
+            is_cut_short = (
+                move.old != move.new and move.name in installed and integrity.lost_files(installed[move.name])
+            )
+            if now != move.old or is_cut_short:
+                back.append(Move(move.name, now, move.old, by_conda=move.by_conda))
+        return back
+
+    def take_back(self, moves: Sequence[Move]) -> str | None:
+        """If the old versions cannot be put back, says what is damaged."""
+        back = self.way_back(moves)
+        try:
+            self.make(back)
+        except (InstallError, KeyboardInterrupt):
+            back = self.way_back(moves)
+            names = ", ".join(move.name for move in back)
+            return (
+                f"These packages may be damaged: {names}. `%tfcheck undo --install` puts them back." if back else None
+            )
+        return None

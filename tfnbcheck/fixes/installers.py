@@ -1,0 +1,115 @@
+"""Which installer this environment belongs to, and its commands."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import re
+import shlex
+import site
+import sys
+import sysconfig
+from typing import Sequence
+
+from ..frameworks.choice import active
+from ..model.facts import Facts
+from ..model.fixes import Fix, Move
+from ..probes import files
+from . import conda, index, programs
+
+
+def _uses_pip(facts: Facts) -> bool:
+    is_uvs = re.search(r"(?m)^uv *=", files.read(facts.process.prefix, "pyvenv.cfg"))
+    return not is_uvs and importlib.util.find_spec("pip") is not None
+
+
+def _pip_or_uv(facts: Facts, verb: str, *arguments: str) -> list[str]:
+    if _uses_pip(facts):
+        return [facts.process.executable, "-m", "pip", verb, *arguments]
+    return programs.uv(facts, verb, *arguments)
+
+
+def pins(moves: Sequence[Move]) -> list[str]:
+    return [f"{move.name}=={move.new}" for move in moves if move.new]
+
+
+def fetch_command(facts: Facts, moves: Sequence[Move], folder: str) -> list[str]:
+    """For a trial. It is the same installer, so its cache saves a second download."""
+    options = ["--no-compile", "--no-user", "--no-warn-conflicts"] if _uses_pip(facts) else []
+    return _pip_or_uv(
+        facts, "install", "--no-deps", "--only-binary", ":all:", "--target", folder, *options, *pins(moves)
+    )
+
+
+def _wheel_commands(facts: Facts, moves: Sequence[Move]) -> list[list[str]]:
+    """The moves are complete, so the installer must add nothing of its own."""
+    commands = []
+    if removed := [move.name for move in moves if move.new is None]:
+        commands.append(_pip_or_uv(facts, "uninstall", *(["--yes"] if _uses_pip(facts) else []), *removed))
+    if changed := pins([move for move in moves if move.old != move.new]):
+        commands.append(_pip_or_uv(facts, "install", "--no-deps", *changed))
+    if again := pins([move for move in moves if move.old == move.new]):
+        # pip cannot uninstall what has no RECORD, so there the files are written over.
+        option = "--ignore-installed" if _uses_pip(facts) else "--reinstall"
+        commands.append(_pip_or_uv(facts, "install", "--no-deps", option, *again))
+    return commands
+
+
+def _conda_commands(facts: Facts, moves: Sequence[Move]) -> list[list[str]]:
+    commands = []
+    hold = not any(move.name in active().distributions for move in moves)
+    if specs := [f"{move.name}={move.new}" for move in moves if move.new]:
+        again = ["--force-reinstall"] if any(move.old == move.new for move in moves) else []
+        commands.append(conda.command(facts, "install", [*again, *specs], hold))
+    if removed := [move.name for move in moves if move.new is None]:
+        commands.append(conda.command(facts, "remove", ["--force", *removed]))
+    return commands
+
+
+def commands(facts: Facts, moves: Sequence[Move]) -> list[list[str]]:
+    by_conda, wheels = [one for one in moves if one.by_conda], [one for one in moves if not one.by_conda]
+    return [*_conda_commands(facts, by_conda), *_wheel_commands(facts, wheels)]
+
+
+def _is_externally_managed(facts: Facts) -> bool:
+    """PEP 668."""
+    is_allowed = index.pip_settings(facts.process.env).get("break-system-packages", "").lower() in ("1", "true", "yes")
+    marker = os.path.join(sysconfig.get_path("stdlib"), "EXTERNALLY-MANAGED")
+    return sys.prefix == sys.base_prefix and os.path.isfile(marker) and not is_allowed
+
+
+def _is_read_only(facts: Facts) -> bool:
+    """Outside a virtual environment, pip falls back on the user's own folder."""
+    has_user_folder = _uses_pip(facts) and bool(site.ENABLE_USER_SITE)
+    return not os.access(sysconfig.get_path("purelib"), os.W_OK) and not has_user_folder
+
+
+def by_hand(facts: Facts, moves: Sequence[Move]) -> Fix | None:
+    """What the user has to do instead, if this environment is not ours to change."""
+    prefix, wanted = facts.process.prefix, shlex.join(pins(moves))
+    installer = facts.install.package.installer.lower() if facts.install else ""
+    if os.path.exists(os.path.join(prefix, "conda-meta", "pixi")) or "pixi" in installer:
+        steps = "pixi manages this environment, and would undo a change that it did not make. Run this in the project."
+        return Fix("pixi", "Add it with pixi", steps=steps, commands=(f"pixi add --pypi {wanted}",))
+    if installer.startswith("poetry") or "pypoetry" in prefix:
+        steps = (
+            "Poetry manages this environment, and would undo a change that it did not make. Run this in the project."
+        )
+        return Fix("poetry", "Add it with Poetry", steps=steps, commands=(f"poetry add {wanted}",))
+    if _is_externally_managed(facts):
+        why = "This Python belongs to the system's package manager (PEP 668)."
+    elif _is_read_only(facts):
+        why = "You may not write to this environment."
+    else:
+        return None
+    python = "~/my-env/bin/python"
+    held = f"{facts.install.package.name}=={facts.install.version}" if facts.install else ""
+    if held and not any(move.name in active().distributions for move in moves):
+        wanted = f"{shlex.quote(held)} {wanted}"
+    steps = f"{why} Make an environment of your own, then choose it under Kernel > Change Kernel."
+    lines = (
+        f"{shlex.quote(facts.process.executable)} -m venv ~/my-env",
+        f"{python} -m pip install ipykernel {wanted}",
+        f"{python} -m ipykernel install --user --name my-env",
+    )
+    return Fix("own-environment", "Use an environment of your own", steps=steps, commands=lines)

@@ -1,0 +1,79 @@
+"""Runs uv, pip or conda, and says in plain words why it failed."""
+
+from __future__ import annotations
+
+import re
+import shutil
+import tempfile
+from contextlib import closing, suppress
+from typing import Callable, Sequence
+
+from ..model.facts import Facts
+from ..probes.child import Child, environment
+from . import index
+
+RESOLVE_LIMIT = 300.0  # seconds
+INSTALL_LIMIT = 3 * 3600.0  # NVIDIA's wheels are several GB
+# No installer has an exit status for these, so they are known by the words of the system or the HTTP library.
+_OFFLINE = re.compile(
+    r"(?i)NewConnectionError|Failed to establish|Name or service not known|name resolution|Network is unreachable"
+    r"|Connection refused|ProxyError|dns error|error sending request|CondaHTTPError|Could not resolve host"
+    r"|network connectivity is disabled|network was disabled"
+)
+_FULL = re.compile(r"(?i)No space left|Disk quota exceeded|not enough space")
+
+
+class InstallError(OSError):
+    """The message says what went wrong, in words for the user."""
+
+    def __init__(self, message: str, output: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.output = tuple(output)
+
+
+class CannotGoOnError(InstallError):
+    """No other package or version would fare better."""
+
+
+def uv(facts: Facts, *arguments: str) -> list[str]:
+    """A `uv pip` command for this interpreter. uv comes with tfnbcheck, unless it was installed without its needs."""
+    program = facts.process.env.get("UV")
+    with suppress(ImportError, FileNotFoundError):
+        from uv import find_uv_bin
+
+        program = program or find_uv_bin()
+    if not (program := program or shutil.which("uv")):
+        raise CannotGoOnError("tfnbcheck needs uv to work out an install. Run `python -m pip install uv`.")
+    options, _ = index.for_uv(facts.process.env)
+    index_options = [] if arguments[0] == "uninstall" else options
+    return [program, "pip", arguments[0], "--python", facts.process.executable, *index_options, *arguments[1:]]
+
+
+def _failure(lines: list[str]) -> InstallError:
+    text, last = "\n".join(lines), [line for line in lines if line.strip()][-8:]
+    if _FULL.search(text):
+        return CannotGoOnError("The disk is full.", last)
+    if _OFFLINE.search(text):
+        return CannotGoOnError("The package index cannot be reached. Check the network or the proxy.", last)
+    return InstallError("The installer failed.", last)
+
+
+def run(
+    command: Sequence[str], facts: Facts, limit: float, progress: Callable[[str], None] = lambda _: None
+) -> list[str]:
+    """Returns what it printed. Its temporary files are removed, however it ends."""
+    _, env = index.for_uv(environment(facts.process))
+    lines = []
+    with tempfile.TemporaryDirectory(prefix="tfnbcheck-install-") as folder:
+        # ipykernel forces colour on every child, which would put escape codes in the lines that are shown.
+        env = {name: value for name, value in env.items() if "COLOR" not in name}
+        env.update(NO_COLOR="1", PYTHONUNBUFFERED="1", PIP_NO_INPUT="1", TMPDIR=folder, TEMP=folder, TMP=folder)
+        with closing(Child(command, env, limit)) as child:
+            for line in child.lines():
+                lines.append(line)
+                progress(line)
+    if child.failure and child.failure.limit:
+        raise CannotGoOnError(f"The installer did not finish within {limit:g} seconds.", lines[-8:])
+    if child.failure:
+        raise _failure(lines)
+    return lines

@@ -1,0 +1,165 @@
+"""Asks uv which versions fit together, and how large and how old they are. It changes nothing."""
+
+from __future__ import annotations
+
+import os
+import sys
+import tempfile
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Iterable, Mapping, NamedTuple, Sequence
+from urllib.parse import unquote
+
+from ..frameworks.choice import active
+from ..model.facts import Facts, Package
+from ..model.fixes import Move
+from ..model.requirements import declared, fits, normal_name
+from ..probes.packages import Installed
+from . import programs
+from .programs import CannotGoOnError, InstallError
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+_ROUNDS = 4  # of taking in the packages whose needs a move would break
+
+
+class Release(NamedTuple):
+    """An index need not say either."""
+
+    size: int | None = None
+    uploaded: datetime | None = None
+
+
+def broken_by(moves: Sequence[Move], installed: Mapping[str, Package]) -> list[tuple[Package, Move]]:
+    """The packages that stay, and whose declared need is met now and would not be after a move."""
+    moving = {move.name for move in moves}
+    return [
+        (package, move)
+        for package in installed.values()
+        if package.name not in moving
+        for move in moves
+        if move.old and move.new and (limits := declared(package, move.name))
+        if fits(move.old, limits) and not fits(move.new, limits)
+    ]
+
+
+class Resolver:
+    """It keeps every installed version that it can. Used by one thread, while the packages stay as they are."""
+
+    def __init__(self, facts: Facts) -> None:
+        self._facts, self.installed = facts, Installed()
+        self._releases: dict[str, Release] = {}
+
+    def _compile(self, requirements: Iterable[str], output: str, files: Mapping[str, str], *options: str) -> str:
+        """uv takes the versions in an existing output file as its preferences."""
+        with tempfile.TemporaryDirectory(prefix="tfnbcheck-resolve-") as folder:
+            for name, text in {**files, "wanted.in": "\n".join(requirements)}.items():
+                Path(folder, name).write_text(text, encoding="utf-8")
+            arguments = [os.path.join(folder, "wanted.in"), "--output-file", os.path.join(folder, output), *options]
+            if "held.txt" in files:
+                arguments += ["--constraint", os.path.join(folder, "held.txt")]
+            command = programs.uv(self._facts, "compile", *arguments, "--no-header", "--no-annotate", "--quiet")
+            programs.run(command, self._facts, programs.RESOLVE_LIMIT)
+            return Path(folder, output).read_text(encoding="utf-8")
+
+    def _held(self) -> str:
+        """Each build of the framework stands in for the others, so a plug-in that names one gets this version."""
+        install = self._facts.install
+        builds = active().distributions if install and install.version else ()
+        return "\n".join(f"{name}=={install.version}" for name in builds if install)
+
+    def _versions(self, requirements: Iterable[str], files: Mapping[str, str], *options: str) -> dict[str, str]:
+        lines = self._compile(requirements, "versions.txt", files, *options).splitlines()
+        pins = (line.partition(";")[0].strip().partition("==") for line in lines)
+        return {normal_name(name): version for name, equals, version in pins if equals}
+
+    def moves(self, requirements: Sequence[str], hold: bool = True, before: datetime | None = None) -> list[Move]:
+        """Raises InstallError if nothing fits. With `before`, only what had been released by then is taken."""
+        versions = self.installed.versions
+        files = {
+            "versions.txt": "\n".join(f"{name}=={version}" for name, version in versions.items() if _is_valid(version))
+        }
+        if hold:
+            files["held.txt"] = self._held()
+        # Nothing is built: a source distribution would run its own code before the user has agreed to anything.
+        options = ["--only-binary", ":all:", *_until(before)] if before else ["--only-binary", ":all:"]
+        found = self._versions(requirements, files, *options)
+        own = self._facts.install.package.name if self._facts.install else None
+        other_builds = [name for name in active().distributions if own and name != own and name not in versions]
+        return [
+            Move(name, versions.get(name), version)
+            for name, version in found.items()
+            if name not in other_builds and not _is_same(versions.get(name), version)
+        ]
+
+    def consistent_moves(self, requirements: Sequence[str], hold: bool = True) -> list[Move]:
+        """The same, and with it whatever has to move so that no other package's need is broken."""
+        wanted = list(requirements)
+        for _ in range(_ROUNDS):
+            moves = self.moves(wanted, hold)
+            broken = [package.name for package, _ in broken_by(moves, self.installed)]
+            if not broken:
+                return moves
+            wanted += dict.fromkeys(broken)
+        raise InstallError("No versions were found that suit every installed package.")
+
+    def newest(self, name: str, before: datetime) -> str | None:
+        """The version that was current then."""
+        return self._versions([name], {}, "--no-deps", "--only-binary", ":all:", *_until(before)).get(name)
+
+    def releases(self, versions: Mapping[str, str]) -> dict[str, Release]:
+        pins = {name: f"{name}=={version}" for name, version in versions.items()}
+        if unknown := [pin for pin in pins.values() if pin not in self._releases]:
+            try:
+                lock = tomllib.loads(self._compile(unknown, "pylock.toml", {}, "--no-deps", "--only-binary", ":all:"))
+            except CannotGoOnError:
+                raise
+            except InstallError:  # an installed version need not be on the index
+                lock = {}
+            found = {entry["name"]: _release(entry.get("wheels", [])) for entry in lock.get("packages", [])}
+            self._releases.update({pin: found.get(name, Release()) for name, pin in pins.items() if pin in unknown})
+        return {name: self._releases[pin] for name, pin in pins.items()}
+
+    def with_sizes(self, moves: Sequence[Move]) -> tuple[Move, ...]:
+        releases = self.releases({move.name: move.new for move in moves if move.new})
+        return tuple(move._replace(size=releases.get(move.name, Release()).size) for move in moves)
+
+
+def _until(moment: datetime) -> list[str]:
+    return ["--exclude-newer", moment.strftime("%Y-%m-%dT%H:%M:%SZ")]
+
+
+def _is_valid(version: str) -> bool:
+    return _is_same(version, version)
+
+
+def _is_same(installed: str | None, version: str) -> bool:
+    """A local build, such as 2.5.1+cpu, counts as its release."""
+    from packaging.version import InvalidVersion, Version
+
+    try:
+        return installed is not None and Version(Version(installed).public) == Version(Version(version).public)
+    except InvalidVersion:
+        return False
+
+
+def _release(wheels: list[dict[str, Any]]) -> Release:
+    """That of the wheel which this Python would take."""
+    from packaging.tags import parse_tag, sys_tags
+
+    ranks = {tag: rank for rank, tag in enumerate(sys_tags())}
+
+    def rank(wheel: dict[str, Any]) -> int:
+        name = unquote(wheel.get("url") or wheel.get("path", "")).rpartition("/")[2]
+        tags = parse_tag("-".join(name[: -len(".whl")].split("-")[-3:]))
+        return min(ranks.get(tag, len(ranks)) for tag in tags)
+
+    if not wheels:
+        return Release()
+    wheel = min(wheels, key=rank)
+    path = unquote(wheel.get("url", "")).replace("file://", "", 1) or wheel.get("path", "")
+    size = wheel.get("size") or (os.path.getsize(path) if os.path.isfile(path) else None)
+    return Release(size, wheel.get("upload-time"))

@@ -1,0 +1,87 @@
+"""Any other packages that do not fit each other. No phrase finds these: a trial in a child process does."""
+
+from __future__ import annotations
+
+from ..model.facts import Conflict, Facts
+from .base import Note, Rule
+from .packages import KERAS, NUMPY, PROTOBUF, misfit
+
+PACKAGE_CONFLICT = "package-conflict"
+IMPORT_CLASH = "import-clash"
+SHOWN = 4  # conflicts that a card names
+_WITH_OWN_RULES = (NUMPY, PROTOBUF, KERAS)
+
+
+def needs_trial(facts: Facts) -> bool:
+    """Whether the metadata shows something wrong, and no other rule already knows that the import fails."""
+    if not (facts.conflicts or facts.incomplete) or facts.install is None or facts.damage or facts.faults:
+        return False
+    if facts.system.avx is False or facts.missing_runtime:
+        return False
+    notes = (misfit(facts, dependency) for dependency in _WITH_OWN_RULES)
+    return not any(note and note.severity == "broken" for note in notes)
+
+
+def _describe(conflict: Conflict) -> str:
+    has = f"this environment has {conflict.found}" if conflict.found else "it is not installed"
+    return f"{conflict.asker.name} {conflict.asker.version} needs `{conflict.name}{conflict.limits}`, and {has}."
+
+
+def declared_faults(facts: Facts, conflicts: tuple[Conflict, ...]) -> str:
+    sentences = [*(f"Some files of {name} are missing." for name in facts.incomplete), *map(_describe, conflicts)]
+    if len(sentences) > SHOWN:
+        sentences[SHOWN:] = [f"There are {len(sentences) - SHOWN} more; `pip check` lists them."]
+    return " ".join(sentences)
+
+
+def _declared(facts: Facts) -> Note | None:
+    """Such a conflict is often harmless, so it stays in the panel unless a trial fails."""
+    own = facts.install.package if facts.install else None
+    covered = [dependency.name for dependency in _WITH_OWN_RULES]
+    conflicts = tuple(one for one in facts.conflicts if not (one.asker == own and one.name in covered and one.found))
+    if not (conflicts or facts.incomplete) or not needs_trial(facts):
+        return None
+    return Note(
+        "degraded", "Some packages are not as their neighbours ask", declared_faults(facts, conflicts), quiet=True
+    )
+
+
+def _replaced(facts: Facts) -> Note | None:
+    if not facts.replaced:
+        return None
+    changes = [
+        f"{one.package.name} {one.imported} is in use, and {one.package.version} is now installed."
+        for one in facts.replaced
+    ]
+    return Note("degraded", detail=" ".join([*changes, "Whatever is imported from now on mixes the two."]))
+
+
+RULES = (
+    Rule(
+        "package-changed",
+        "A package was changed after it was imported",
+        "Python keeps the modules that it has imported, and takes later ones from the new files, so it mixes two "
+        "versions.",
+        "Restart the kernel.",
+        forecast=_replaced,
+    ),
+    Rule(
+        PACKAGE_CONFLICT,
+        "Some installed packages do not work together",
+        "An import or a call fails inside TensorFlow's packages, or those that are built on it, and fails in the same "
+        "way in a test that has none of your code.",
+        "Run `%tfcheck fix package-conflict --install`, or the same with `tfnbcheck` in a terminal. It tries other "
+        "versions in a temporary folder, and installs the smallest change that works. `pip check` lists declared "
+        "conflicts.",
+        forecast=_declared,
+        searchable=True,
+    ),
+    Rule(
+        IMPORT_CLASH,
+        "An import killed the process",
+        "Two packages with native code can clash when they share a process, often in only one order.",
+        "Import that package before TensorFlow, or use another release of it. `%tfcheck fix import-clash --install "
+        "--remember` tries both.",
+        searchable=True,
+    ),
+)

@@ -1,0 +1,102 @@
+"""Repeats a failure in a child process, without the user's code. If it fails there too, the environment is at fault."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+
+from . import forks
+from .frameworks.choice import active
+from .model.events import Seen, Tried
+from .model.facts import Facts
+from .model.messages import Lifetime, Origin, Record, Sighting
+from .model.repairs import IMPORT, TIME_OUT, Failure, Reproduction, StepError
+from .probes import trial
+from .probes.packages import Installed
+from .rules.conflicts import PACKAGE_CONFLICT, needs_trial
+from .state import STATE
+from .store import history
+
+_busy: set[int] = set()  # holds this process's id while one of its threads runs the trials that are due
+
+
+def usual_work(thorough: bool = False) -> Failure:
+    """What to try when no failure has been seen."""
+    imports = (active().module,)
+    return Failure(imports, active().repairs.exercises(imports, running=() if thorough else None))
+
+
+def run(failure: Failure, facts: Facts, setting: trial.Setting, go_on: bool = False) -> list[StepError]:
+    return trial.run(failure, active().repairs.exercises_file, facts.process, setting, go_on)
+
+
+def _key(failure: Failure, facts: Facts) -> str:
+    variables = [facts.process.env.get(name) for name in active().repairs.variables]
+    return repr((failure.imports, failure.exercises, sorted(facts.versions.items()), variables, facts.incomplete))
+
+
+def _is_the_same(error: StepError, failure: Failure) -> bool:
+    """The user's own mistake can raise the same class. Names and sizes differ, and Keras puts words of its own first."""
+    if error.error == TIME_OUT or failure.error not in ("", error.error):
+        return False
+    if not failure.error or not failure.message:
+        return True
+    opening = re.findall(r"[A-Za-z_]+", error.message.partition(": ")[2])[:8]
+    shared = [word for word in opening if word in failure.message]
+    return len(shared) >= 0.75 * len(opening)
+
+
+def reproduce(failure: Failure, facts: Facts) -> Reproduction | None:
+    """None if the trial passes, or fails in another way."""
+    errors = run(failure, facts, trial.Setting())
+    if not errors:
+        history.note_pass(_key(failure, facts))
+    same = [error for error in errors if _is_the_same(error, failure)]
+    reproduction = None
+    if error := next(iter(same), None):
+        others = {other.step for other in errors if other is not error}
+        narrowed = failure._replace(exercises=tuple(name for name in failure.exercises if name not in others))
+        modules = [*error.modules, *reversed(failure.imports)]
+        reproduction = Reproduction(narrowed, error, tuple(Installed().owners(modules)))
+    STATE.post(Tried(failure, reproduction))
+    return reproduction
+
+
+def _due(facts: Facts) -> list[Failure]:
+    repair = STATE.snapshot.repair
+    due = [repair.failure] if repair.failure and not repair.is_explained else []
+    if needs_trial(facts) and repair.reproduction is None:
+        due.append(usual_work())
+    return [one for one in due if one not in repair.tried and not history.has_passed(_key(one, facts))]
+
+
+def are_due(facts: Facts) -> bool:
+    return bool(_due(facts))
+
+
+def run_due(facts: Facts) -> None:
+    """For an error that no rule knows, and for a conflict that the packages' metadata shows. Nothing else has any."""
+    if not _due(facts):
+        return
+    # If another thread is already at it, its result will do. In a forked child, that thread does not exist.
+    deadline = time.monotonic() + 2 * trial.TIME_LIMIT
+    while os.getpid() in _busy and time.monotonic() < deadline:
+        with forks.allowed():
+            time.sleep(0.05)
+    try:
+        _busy.add(os.getpid())
+        for failure in _due(facts):
+            if reproduction := reproduce(failure, facts):
+                STATE.post(Seen((_sighting(reproduction.error),)))
+                break
+    finally:
+        _busy.discard(os.getpid())
+
+
+def _sighting(error: StepError) -> Sighting:
+    """The user can do without another package, so its failed import is an incident. The framework's own is a state."""
+    is_incident = error.step == IMPORT and error.module.partition(".")[0] not in active().own_modules
+    record = Record(error.message, "broken", error.message.encode("utf-8", "replace"))
+    lifetime = Lifetime.CELL if is_incident else Lifetime.IMPORT
+    return Sighting(PACKAGE_CONFLICT, Origin("exception"), lifetime, 0, (record,))
