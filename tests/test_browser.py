@@ -7,6 +7,7 @@ import zipfile
 import pytest
 from browser import Jupyter, until
 from environments import ROOT, clean_env, empty_library, need_linux, tensorflow, uv
+from misfit import IMPORT, World, uv_that
 from overlays import Overlay
 from playwright.sync_api import expect
 from test_panel import monitors
@@ -128,6 +129,22 @@ def test_an_install_is_shown_first_and_needs_a_second_click(notebook, tmp_path):
     assert not (env.site / "nvidia" / "cusolver").exists()
     lab.button("Install").click()
     expect(lab.cell(0)).to_contain_text("will use your Stand-in GPU")
+
+
+def test_a_cure_is_found_by_a_click_and_its_install_can_be_cancelled(notebook, tmp_path):
+    world = World(tmp_path, start=None)
+    world.install("tensorflow-extra", "helper==2.0")
+    variables = world.variables(UV=uv_that(world, "echo half way; sleep 600"))
+    lab = notebook(LOAD, "%tfcheck fix", IMPORT, python=world.python, variables=variables)
+    for index in range(3):
+        lab.run(index)
+    lab.button("Find a cure…").click()
+    expect(lab.cell(2)).to_contain_text("Tried in a copy, and it works.")
+    lab.button("Install").click()
+    expect(lab.cell(2)).to_contain_text("half way")
+    lab.button("Cancel").click()
+    expect(lab.cell(2)).to_contain_text("It was cancelled. The environment is as it was")
+    world.assert_untouched()
 
 
 @pytest.mark.parametrize("app", ["lab", "notebook"])

@@ -8,75 +8,17 @@ import subprocess
 import sys
 
 import pytest
-from environments import clean_env, lacking, need, site_packages, tensorflow, uv
-from faults import program, run, throwaway
+from environments import clean_env, lacking, need
+from faults import run
 from front_end import check, problems
-from wheels import linked_pip, serving, wheel
+from misfit import IMPORT, RENAMED, WORKS, World, uv_that
+from wheels import linked_pip, serving
 
-IMPORT, FIX = "import tensorflow_extra", "%tfcheck fix package-conflict"
-WORKS, RENAMED = "def old(): pass", "def new(): pass"
+FIX = "%tfcheck fix package-conflict"
 COUNT_TRIALS = (
     "import tfnbcheck.probes.trial as trial\ntrials, run = [], trial.run\n"
     "trial.run = lambda *arguments: trials.append(1) or run(*arguments)"
 )
-
-
-class World:
-    """Real TensorFlow, and a plug-in that calls a function of `helper`. Its message is in no rule."""
-
-    def __init__(self, folder, start):
-        self.folder, self._start, self.index = folder, start, folder / "index"
-        self.python = throwaway(folder / "env", tensorflow("2.21"))
-        self.site = site_packages(self.python)
-        self.settings = {"PIP_NO_INDEX": 1, "PIP_FIND_LINKS": self.index, "PIP_CONFIG_FILE": os.devnull}
-        self.publish("tensorflow-extra", "1.0", "import helper\nhelper.old()", ["helper"])
-        self.publish("helper", "1.0", WORKS)
-        self.publish("helper", "2.0", RENAMED)
-
-    def publish(self, name, version, source, requires=(), **more):
-        wheel(self.index, name, version, {f"{name.replace('-', '_')}/__init__.py": source, **more}, requires)
-
-    def install(self, *requirements):
-        uv(
-            "pip",
-            "install",
-            "--python",
-            self.python,
-            "--no-cache",
-            "--no-index",
-            "-f",
-            self.index,
-            "--no-deps",
-            *requirements,
-        )
-
-    def variables(self, **more):
-        return {**self.settings, "UV_CACHE_DIR": self.folder / "cache", "PIP_CACHE_DIR": self.folder / "cache", **more}
-
-    def kernel(self, **more):
-        kernel = self._start(self.python, **self.variables(**more))
-        kernel.load()
-        return kernel
-
-    def broken_kernel(self, **more):
-        self.install("tensorflow-extra", "helper==2.0")
-        kernel = self.kernel(**more)
-        assert "has no attribute 'old'" in kernel.run(IMPORT).error
-        return kernel
-
-    def command(self, *arguments, **more):
-        env = clean_env(self.folder, **self.variables(**more))
-        return subprocess.run([self.python, "-m", "tfnbcheck", *arguments], env=env, capture_output=True, text=True)
-
-    def installed(self):
-        return sorted(path.stem for path in self.site.glob("*.dist-info"))
-
-    def assert_untouched(self):
-        assert self.installed() == ["helper-2.0", "tensorflow_extra-1.0"]
-        assert (self.site / "helper" / "__init__.py").read_text() == RENAMED
-        assert [
-            path.name for path in self.folder.glob("tmpdir/*") if re.search("trial|install|resolve|pip-", path.name)
-        ] == []
 
 
 @pytest.fixture
@@ -211,14 +153,6 @@ def test_on_a_full_disk_it_says_so(world, start):
     kernel.run(IMPORT)
     assert "The disk is full" in said(kernel, f"{FIX} --install")
     world.assert_untouched()
-
-
-def uv_that(world, afterwards):
-    """The real uv, which does this once it has installed helper 1.0 into the environment itself."""
-    real = pytest.importorskip("uv").find_uv_bin()
-    script = f'#!/bin/sh\n{real} "$@" || exit\ncase "$*" in *--target*) ;; *install*helper==1.0) {afterwards};; esac\n'
-    program(world.folder / "uv", script)
-    return world.folder / "uv"
 
 
 def test_a_cancelled_install_is_taken_back(world):
@@ -390,3 +324,18 @@ def test_a_fix_from_the_command_line_says_that_it_ends_with_the_command_unless_r
     assert world.command("fix", "--remember", LD_LIBRARY_PATH=driver).returncode == 0
     kernel = world.kernel(LD_LIBRARY_PATH=driver)
     assert "applied what you asked it to remember" in run(kernel, "import tensorflow").stdout
+
+
+@pytest.mark.parametrize("line", ["helper.old()", "from helper import old"])
+def test_a_call_that_needs_a_name_that_has_gone_is_cured_and_a_name_of_the_users_is_not(world, line):
+    source = f"import helper\ndef run():\n    {line}\ndef get(name): return getattr(helper, name)"
+    world.publish("tensorflow-extra", "1.0", source, ["helper"])
+    world.install("tensorflow-extra", "helper==2.0")
+    kernel = world.kernel()
+    assert "no attribute 'typo'" in kernel.run(f"{IMPORT}\ntensorflow_extra.get('typo')").error
+    assert problems(check(kernel)) == []
+    failed = kernel.run("tensorflow_extra.run()")
+    kernel.wait(lambda: "`helper.old` is needed" in failed.shown)
+    run(kernel, f"{FIX} --install")
+    kernel.restart()
+    run(kernel, f"{IMPORT}\ntensorflow_extra.run()")

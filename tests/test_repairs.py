@@ -11,7 +11,7 @@ IN_CI = {
     "protobuf-cpp-variable": "_message",
     "flatbuffers-too-old-for-tflite": "TypeError",
     "probability-too-new-for-2.15": "requires TensorFlow version",
-    "augmentation-without-scipy": "SciPy",
+    "augmentation-without-scipy": "scipy",
 }
 
 

@@ -11,7 +11,7 @@ from .frameworks.choice import active
 from .model.events import Seen, Tried
 from .model.facts import Facts
 from .model.messages import Lifetime, Origin, Record, Sighting
-from .model.repairs import IMPORT, TIME_OUT, Failure, Reproduction, StepError
+from .model.repairs import IMPORT, LOOK_UP, TIME_OUT, Failure, Reproduction, StepError
 from .probes import trial
 from .probes.packages import Installed
 from .rules.conflicts import PACKAGE_CONFLICT, needs_trial
@@ -33,12 +33,17 @@ def run(failure: Failure, facts: Facts, setting: trial.Setting, go_on: bool = Fa
 
 def _key(failure: Failure, facts: Facts) -> str:
     variables = [facts.process.env.get(name) for name in active().repairs.variables]
-    return repr((failure.imports, failure.exercises, sorted(facts.versions.items()), variables, facts.incomplete))
+    work = failure.imports, failure.exercises, failure.wanted
+    return repr((work, sorted(facts.versions.items()), variables, facts.incomplete))
 
 
 def _is_the_same(error: StepError, failure: Failure) -> bool:
-    """The user's own mistake can raise the same class. Names and sizes differ, and Keras puts words of its own first."""
-    if error.error == TIME_OUT or failure.error not in ("", error.error):
+    """The user's own mistake can raise the same class. Names and sizes may differ, and words may be put first."""
+    if error.error == TIME_OUT:
+        return False
+    if error.step == LOOK_UP:
+        return True
+    if failure.error not in ("", error.error):
         return False
     if not failure.error or not failure.message:
         return True
@@ -56,8 +61,13 @@ def reproduce(failure: Failure, facts: Facts) -> Reproduction | None:
     reproduction = None
     if error := next(iter(same), None):
         others = {other.step for other in errors if other is not error}
-        narrowed = failure._replace(exercises=tuple(name for name in failure.exercises if name not in others))
+        narrowed = failure._replace(
+            exercises=tuple(name for name in failure.exercises if name not in others),
+            wanted="" if LOOK_UP in others else failure.wanted,  # a newer caller may do without it
+        )
         modules = [*error.modules, *reversed(failure.imports)]
+        if error.step == LOOK_UP:
+            modules = [failure.wanted, *reversed(failure.imports)]
         reproduction = Reproduction(narrowed, error, tuple(Installed().owners(modules)))
     STATE.post(Tried(failure, reproduction))
     return reproduction
@@ -96,7 +106,8 @@ def run_due(facts: Facts) -> None:
 
 def _sighting(error: StepError) -> Sighting:
     """The user can do without another package, so its failed import is an incident. The framework's own is a state."""
-    is_incident = error.step == IMPORT and error.module.partition(".")[0] not in active().own_modules
+    is_foreign = error.module.partition(".")[0] not in active().own_modules
+    is_incident = error.step == LOOK_UP or (error.step == IMPORT and is_foreign)
     record = Record(error.message, "broken", error.message.encode("utf-8", "replace"))
     lifetime = Lifetime.CELL if is_incident else Lifetime.IMPORT
     return Sighting(PACKAGE_CONFLICT, Origin("exception"), lifetime, 0, (record,))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from functools import lru_cache
 from itertools import groupby
@@ -16,6 +17,11 @@ from ..model.repairs import Failure
 from .scan import scan
 from .tally import EXAMPLE_LENGTH, Tally
 
+_ABSENT = re.compile(
+    r"module '(?P<owner>[\w.]+)' has no attribute '(?P<attribute>\w+)'"
+    r"|cannot import name '(?P<name>\w+)' from '(?P<source>[\w.]+)'"
+    r"|No module named '(?P<module>[\w.]+)'"
+)
 WARNING_LIMIT = 4000  # characters that are read
 
 
@@ -110,7 +116,8 @@ def read_failure(error: BaseException, imported: Sequence[str], framework: Frame
     if not below or not (is_neighbours or any(link.origin.concerns_framework for link in links)):
         return None
     failed_import = next((call.module for call in below if call.is_import), None)
-    if failed_import is None and not _may_be_a_misfit(error, below):
+    wanted = "" if failed_import else _wanted_name(links[-1])
+    if not (failed_import or wanted or _may_be_a_misfit(error, below)):
         return None
     last = failed_import or below[0].package
     earlier = (
@@ -121,7 +128,20 @@ def read_failure(error: BaseException, imported: Sequence[str], framework: Frame
     imports = (*(module for module in earlier if module != last), last)
     running = None if failed_import else [call.module for call in below]
     message = "" if failed_import else links[-1].text[:WARNING_LIMIT]
-    return Failure(imports, framework.repairs.exercises(imports, running), type(error).__name__, message)
+    return Failure(imports, framework.repairs.exercises(imports, running), type(error).__name__, message, wanted)
+
+
+def _wanted_name(link: _Link) -> str:
+    """Only if a package's own source spells it out. One that it looks up for the user may be the user's typo."""
+    found = _ABSENT.search(link.text[:WARNING_LIMIT])
+    askers = [frame for frame in link.frames if frame.f_code.co_name != "__getattr__" and calls.read([frame])]
+    if not found or not askers or not calls.read(askers[-1:])[0].package:
+        return ""
+    spelled = askers[-1].f_code.co_names
+    if module := found["module"]:
+        return next((name for name in spelled if f"{name}.".startswith(f"{module}.")), "")
+    owner, name = found["owner"] or found["source"], found["attribute"] or found["name"]
+    return f"{owner}.{name}" if name in spelled and calls.package_of(owner) else ""
 
 
 def _may_be_a_misfit(error: BaseException, below: list[calls.Call]) -> bool:

@@ -8,7 +8,7 @@ from ..frameworks.choice import active
 from ..model.facts import Facts
 from ..model.findings import Finding
 from ..model.fixes import Fix
-from ..model.repairs import CRASH, IMPORT, Repair, Reproduction
+from ..model.repairs import CRASH, IMPORT, LOOK_UP, Repair, Reproduction
 from ..rules.catalog import BY_ID
 from ..rules.conflicts import PACKAGE_CONFLICT, declared_faults
 
@@ -31,6 +31,8 @@ def _what_fails(reproduction: Reproduction, facts: Facts) -> tuple[str, str]:
     error = reproduction.error
     if error.step == IMPORT:
         title = f"{error.module} cannot be imported with the packages that are installed"
+    elif error.step == LOOK_UP:
+        title = f"`{error.module}` is needed by {reproduction.failure.imports[-1]}, and is not there"
     else:
         title = (
             f"{facts.release_name} cannot {active().repairs.activity(error.step)} with the packages that are installed"

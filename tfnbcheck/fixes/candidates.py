@@ -98,7 +98,7 @@ class Candidates:
         if not module:
             # A package may catch the failed import, and only later say in its own words what it lacks.
             named = (name for name in active().repairs.optional_imports if name in error.message.lower())
-            for name in named if error.error == "ImportError" else ():
+            for name in named:
                 if name not in self._installed:
                     yield from self._solve(name)
             return
@@ -176,15 +176,14 @@ class Candidates:
     def _other_releases(self, suspect: Package) -> Iterator[Candidate]:
         """It is too new for a neighbour that is older than it, and otherwise likelier to be too old."""
         neighbours = [one for one in (*self._reproduction.suspects[:SUSPECTS], self._framework) if one is not suspect]
-        released, dates = self._released(suspect), filter(None, map(self._released, neighbours))
-        earlier = sorted({date + GRACE for date in dates if released and date + GRACE < released}, reverse=True)
+        released, dates = self._released(suspect), sorted({*filter(None, map(self._released, neighbours))})[::-1]
         oldest = suspect.version
-        for date in earlier:
-            with suppress(InstallError):
-                if version := self._resolver.newest(suspect.name, date):
-                    oldest = version
-                    yield from self._solve(f"{suspect.name}=={version}")
+        for version in self._current_on(suspect, [one + GRACE for one in dates if released and one + GRACE < released]):
+            oldest = version
+            yield from self._solve(f"{suspect.name}=={version}")
         yield from self._solve(f"{suspect.name}>{suspect.version}")
+        for version in self._current_on(suspect, [one for one in dates if released and one > released]):
+            yield from self._solve(f"{suspect.name}=={version}")
         if released and suspect == self.plug_in:
             # A plug-in follows the framework's releases closely, so even the one of its time may be for the next.
             yield from self._solve("{}<{}.{}".format(suspect.name, *numbers(oldest), 0, ))
@@ -193,6 +192,12 @@ class Candidates:
             major, minor = (*version_numbers, 0)[:2]
             for limit in dict.fromkeys([f"{major}.{minor}", f"{major}.{minor // 2 + 1}", f"{major}"]):
                 yield from self._solve(f"{suspect.name}<{limit}")
+
+    def _current_on(self, package: Package, dates: Sequence[datetime]) -> Iterator[str]:
+        for date in dates:
+            with suppress(InstallError):
+                if version := self._resolver.newest(package.name, date):
+                    yield version
 
     # 4. Several packages moved
 

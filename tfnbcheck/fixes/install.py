@@ -59,6 +59,8 @@ class Installer:
             result = damage or "The environment is as it was."
             if isinstance(error, InstallError):
                 raise InstallError(f"{error} {result}", error.output) from None
+            if isinstance(error, KeyboardInterrupt):
+                error.args = (result,)
             self._progress(result)
             raise
 

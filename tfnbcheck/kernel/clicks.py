@@ -68,10 +68,8 @@ class Clicks:
                 try:
                     with ipython.interruptible():
                         outcomes = change()
-                except KeyboardInterrupt:
-                    outcomes = [
-                        Outcome("", "failed", "It was cancelled. An install that had begun has been taken back.")
-                    ]
+                except KeyboardInterrupt as interrupt:  # an install puts into it what has become of the packages
+                    outcomes = [Outcome("", "failed", f"It was cancelled. {interrupt}".strip())]
                 except Exception as error:  # a click has no cell to show it in
                     STATE.keep_fault("fixes", error)
                     outcomes = [Outcome("", "failed", "tfnbcheck had a fault of its own. `%tfcheck report` has it.")]

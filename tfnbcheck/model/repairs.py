@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from .fixes import Fix
 
 IMPORT = "import"  # the step of a trial that comes before its exercises
+LOOK_UP = "look-up"  # the step that comes after them
 CRASH = "crash"  # in place of an exception's name, if the process died
 TIME_OUT = "time-out"
 
@@ -20,12 +21,13 @@ class Failure(NamedTuple):
     exercises: tuple[str, ...]  # small workloads of ours, such as `fit` and `save`
     error: str = ""  # the name of the exception to expect, or CRASH. Empty if any will do
     message: str = ""  # of a call that failed. It is only compared with the trial's
+    wanted: str = ""  # a dotted name that a package's own code asked for in vain, such as `numpy.object`
 
 
 class StepError(NamedTuple):
     """How one step of a trial failed."""
 
-    step: str  # IMPORT, or an exercise
+    step: str  # IMPORT, an exercise or LOOK_UP
     error: str
     message: str = ""
     module: str = ""  # the one that was being imported

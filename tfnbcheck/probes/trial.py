@@ -55,6 +55,7 @@ def run(
             "ahead": setting.ahead,
             "imports": list(dict.fromkeys([*setting.first, *failure.imports])),
             "exercises": failure.exercises,
+            "wanted": failure.wanted,
             "exercises_file": exercises_file,
             "go_on": go_on,
             "limit": TIME_LIMIT,

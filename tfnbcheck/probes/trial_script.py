@@ -57,6 +57,12 @@ def attempt(step: str, module: str, action: Callable[[], object]) -> bool:
     return True
 
 
+def look_up(dotted: str) -> None:
+    owner, _, name = dotted.rpartition(".")
+    if not owner or not hasattr(importlib.import_module(owner), name):
+        importlib.import_module(dotted)
+
+
 def main(request: dict[str, Any]) -> None:
     faulthandler.enable()
     if sys.platform != "win32":
@@ -76,6 +82,8 @@ def main(request: dict[str, Any]) -> None:
     exercises = runpy.run_path(request["exercises_file"])["EXERCISES"] if request["exercises"] else {}
     for name in request["exercises"]:
         attempt(name, "", partial(exercises[name], request["imports"]))
+    if request["wanted"]:
+        attempt("look-up", request["wanted"], partial(look_up, request["wanted"]))
 
 
 if __name__ == "__main__":
