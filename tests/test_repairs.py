@@ -23,13 +23,16 @@ def test_following_the_first_card_repairs_it(name, tmp_path):
 
 
 def test_the_users_own_mistake_gets_no_card_though_a_trial_fails_with_the_same_class(tmp_path):
-    kernel = Kernel(build(CASES["pruning-a-keras-3-model"], tmp_path), clean_env(tmp_path), tmp_path)
+    steps = [
+        "install tensorflow==2.19.0 keras==3.9.2 numpy==2.1.3 tf_keras==2.19.0 tensorflow-hub==0.16.1 setuptools<81"
+    ]
+    kernel = Kernel(build({"steps": steps}, tmp_path), clean_env(tmp_path), tmp_path)
     try:
         kernel.load()
-        kernel.run(f"{MODEL}\nimport tensorflow_model_optimization as tfmot")
+        kernel.run(f"{MODEL}\nimport tensorflow_hub as hub")
         assert kernel.run("net.fit(x[:, :2], y)").error.startswith("ValueError")
         assert kernel.run(CARDS).value == []
-        assert kernel.run("tfmot.sparsity.keras.prune_low_magnitude(net)").error.startswith("ValueError")
+        assert kernel.run("tf.keras.Sequential([hub.KerasLayer(abs)])").error.startswith("ValueError")
         assert len(kernel.run(CARDS).value) == 1
     finally:
         kernel.close()

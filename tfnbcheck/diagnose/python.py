@@ -112,7 +112,7 @@ def read_failure(error: BaseException, imported: Sequence[str], framework: Frame
     followed = set(framework.repairs.neighbours)
     if any(call.is_import for call in below):
         followed.update(framework.repairs.foundations)
-    is_neighbours = any(call.package in followed for call in below)
+    is_neighbours = any(call.package in followed or framework.related_modules.search(call.package) for call in below)
     if not below or not (is_neighbours or any(link.origin.concerns_framework for link in links)):
         return None
     failed_import = next((call.module for call in below if call.is_import), None)
@@ -145,9 +145,8 @@ def _wanted_name(link: _Link) -> str:
 
 
 def _may_be_a_misfit(error: BaseException, below: list[calls.Call]) -> bool:
-    """Only a trial can tell for sure. But a wrong name or a wrong argument fails at once, in the first call."""
-    is_deep = len(below) > 1 and any(call.function != "__getattr__" for call in below)
-    return is_deep or isinstance(error, ImportError)
+    """Only a trial can tell for sure. But a name that the user's own line asks for in vain is a typo."""
+    return isinstance(error, ImportError) or any(call.function != "__getattr__" for call in below)
 
 
 def _with_its_class(error: BaseException, running: list[calls.Call]) -> list[calls.Call]:

@@ -186,7 +186,13 @@ class Candidates:
             yield from self._solve(f"{suspect.name}=={version}")
         if released and suspect == self.plug_in:
             # A plug-in follows the framework's releases closely, so even the one of its time may be for the next.
-            yield from self._solve("{}<{}.{}".format(suspect.name, *numbers(oldest), 0, ))
+            yield from self._solve(
+                "{}<{}.{}".format(
+                    suspect.name,
+                    *numbers(oldest),
+                    0,
+                )
+            )
         if released is None and (version_numbers := numbers(suspect.version)):
             # With no dates to go by, step back one minor release, then half of them, then a major one.
             major, minor = (*version_numbers, 0)[:2]

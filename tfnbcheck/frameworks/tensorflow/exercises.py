@@ -62,13 +62,9 @@ def augment(imports: Sequence[str]) -> None:
     next(generator.flow(import_module("numpy").ones((2, 8, 8, 3))))
 
 
-def _keras_for_plug_in(imports: Sequence[str]) -> Any:
-    """Someone who has imported tf_keras builds their models with it."""
-    return _keras(["tf_keras" if "tf_keras" in imports else "tensorflow"])
-
-
 def hub_layer(imports: Sequence[str]) -> None:
-    keras = _keras_for_plug_in(imports)
+    """Someone who has imported tf_keras builds their models with it."""
+    keras = _keras(["tf_keras" if "tf_keras" in imports else "tensorflow"])
     keras.Sequential([import_module("tensorflow_hub").KerasLayer(lambda inputs: inputs)])
 
 
@@ -77,19 +73,6 @@ def audio(imports: Sequence[str]) -> None:
     import_module("tensorflow_io").audio.resample(import_module("tensorflow").zeros([800, 1]), 8000, 4000)
 
 
-def prune(imports: Sequence[str]) -> None:
-    model = _fitted(_keras_for_plug_in(imports))
-    import_module("tensorflow_model_optimization").sparsity.keras.prune_low_magnitude(model)
-
-
-def grid_search(imports: Sequence[str]) -> None:
-    numpy = import_module("numpy")
-    model = import_module("scikeras.wrappers").KerasRegressor(_fitted(_keras(["tensorflow"])), verbose=0)
-    search = import_module("sklearn.model_selection").GridSearchCV(model, {"epochs": [1]}, cv=2, error_score="raise")
-    search.fit(numpy.ones((8, 4), "float32"), numpy.arange(8, dtype="float32"))
-
-
 EXERCISES = {
-    exercise.__name__: exercise
-    for exercise in (fit, save, export, convert, callbacks, augment, hub_layer, audio, prune, grid_search)
+    exercise.__name__: exercise for exercise in (fit, save, export, convert, callbacks, augment, hub_layer, audio)
 }

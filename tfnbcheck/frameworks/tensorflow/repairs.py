@@ -47,8 +47,6 @@ _EXERCISES = {
     "augment": _Exercise("augment images", r"preprocessing\.image"),
     "hub_layer": _Exercise("use a layer of TensorFlow Hub", r"\btensorflow_hub\b"),
     "audio": _Exercise("run an op of TensorFlow I/O", r"\btensorflow_io\b"),
-    "prune": _Exercise("prune a model", r"\btensorflow_model_optimization\b"),
-    "grid_search": _Exercise("run a scikit-learn search over a model", r"\bscikeras\b"),
 }
 
 
