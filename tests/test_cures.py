@@ -12,7 +12,7 @@ from environments import clean_env, lacking, need
 from faults import run
 from front_end import check, problems
 from misfit import IMPORT, RENAMED, WORKS, World, uv_that
-from wheels import linked_pip, serving
+from wheels import linked_pip, serving, wheel
 
 FIX = "%tfcheck fix package-conflict"
 COUNT_TRIALS = (
@@ -339,3 +339,19 @@ def test_a_call_that_needs_a_name_that_has_gone_is_cured_and_a_name_of_the_users
     run(kernel, f"{FIX} --install")
     kernel.restart()
     run(kernel, f"{IMPORT}\ntensorflow_extra.run()")
+
+
+def test_a_package_that_says_in_its_own_words_what_it_lacks_gets_it(world):
+    source = (
+        "try: import yaml\nexcept ImportError: yaml = None\n"
+        "def run():\n    if yaml is None: raise ImportError('This needs PyYAML. Or `pip install stranger`.')"
+    )
+    world.publish("tensorflow-extra", "1.0", source)
+    world.publish("stranger", "1.0", "")
+    wheel(world.index, "pyyaml", "1.0", {"yaml/__init__.py": ""})
+    world.install("tensorflow-extra")
+    kernel = world.kernel()
+    assert "needs PyYAML" in kernel.run(f"{IMPORT}\ntensorflow_extra.run()").error
+    assert problems(check(kernel)) == ["package-conflict"]
+    run(kernel, f"{FIX} --install")
+    assert world.installed() == ["pyyaml-1.0", "tensorflow_extra-1.0"]

@@ -117,6 +117,9 @@ def read_failure(error: BaseException, imported: Sequence[str], framework: Frame
         return None
     failed_import = next((call.module for call in below if call.is_import), None)
     wanted = "" if failed_import else _wanted_name(links[-1])
+    if not (failed_import or wanted) and isinstance(error, ImportError):
+        named = framework.repairs.named_modules(links[-1].text[:WARNING_LIMIT])
+        wanted = next((module for module in named if module not in sys.modules), "")
     if not (failed_import or wanted or _may_be_a_misfit(error, below)):
         return None
     last = failed_import or below[0].package

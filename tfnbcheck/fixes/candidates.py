@@ -97,10 +97,10 @@ class Candidates:
         module = error.missing.partition(".")[0]
         if not module:
             # A package may catch the failed import, and only later say in its own words what it lacks.
-            named = (name for name in active().repairs.optional_imports if name in error.message.lower())
-            for name in named:
-                if name not in self._installed:
-                    yield from self._solve(name)
+            for named in active().repairs.named_modules(error.message):
+                requirement = active().repairs.provider(named, self._facts)
+                if requirement and not self._installed.owners([named]):
+                    yield from self._solve(requirement)
             return
         if requirement := active().repairs.provider(module, self._facts):
             yield from self._solve(requirement)

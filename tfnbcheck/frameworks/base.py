@@ -38,7 +38,9 @@ class RepairKit(Protocol):
     exercises_file: str  # a script with a table `EXERCISES` of small workloads
     optional_imports: tuple[str, ...]  # distributions that it imports if they are installed
     neighbours: tuple[str, ...]  # other frameworks' modules, whose failures beside it are followed up too
-    foundations: tuple[str, ...]  # modules that it imports, so that their own failed import is followed up too
+    foundations: tuple[
+        str, ...
+    ]  # modules that it imports or is fed by, so that their own failed import is followed up too
     variables: tuple[str, ...]  # those that are stored with a state in which it worked
 
     def exercises(self, imports: Sequence[str], running: Sequence[str] | None) -> tuple[str, ...]:
@@ -48,6 +50,9 @@ class RepairKit(Protocol):
         """Words that follow "cannot"."""
 
     def switches(self, reproduction: Reproduction, facts: Facts) -> Iterable[Switch]: ...
+
+    def named_modules(self, message: str) -> list[str]:
+        """The modules, among those that we know, that an error's message speaks of."""
 
     def provider(self, module: str, facts: Facts) -> str | None:
         """The requirement that brings a missing module, if its name does not say."""

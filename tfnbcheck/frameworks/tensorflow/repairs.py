@@ -29,7 +29,20 @@ _PROVIDERS = {
     "importlib_resources": "importlib-resources",
     "importlib_metadata": "importlib-metadata",
 }
-_IN_STEP = ("tf_keras", "tensorflow_estimator", "tensorboard")  # they have TensorFlow's own version number
+# These have TensorFlow's own version number.
+_IN_STEP = ("tf_keras", "tensorflow_estimator", "tensorflow_text", "tensorboard")
+# Modules that packages do without until they are used, with the words by which they then ask for them.
+_ASKED_FOR = {
+    "tf_keras": "tf[-_]keras",
+    "tensorflow_text": "tensorflow[-_]text",
+    "tensorboard": "tensorboard",
+    "PIL": "PIL|pillow",
+    "cv2": "cv2|opencv",
+    "yaml": "(?:py)?yaml",
+    "sklearn": "sklearn|scikit-learn",
+    "importlib_resources": "importlib[-_]resources",
+    **{name: name for name in ("scipy", "pandas", "matplotlib", "h5py")},
+}
 
 
 class _Exercise(NamedTuple):
@@ -55,7 +68,7 @@ class Repairs:
     # TensorFlow and Keras import these if they are installed, though they do not ask for them.
     optional_imports: tuple[str, ...] = ("jax", "jaxlib", "scipy", "pandas", "scikit-learn", "matplotlib")
     neighbours: tuple[str, ...] = ("jax", "jaxlib", "transformers")
-    foundations: tuple[str, ...] = ("numpy", "h5py", "ml_dtypes", "scipy", "pandas", "sklearn", "matplotlib")
+    foundations: tuple[str, ...] = ("numpy", "h5py", "ml_dtypes", "scipy", "pandas", "sklearn", "matplotlib", "cv2")
     # The variables that bear on whether it works. None of them holds a secret.
     variables: tuple[str, ...] = (
         _LEGACY,
@@ -97,7 +110,11 @@ class Repairs:
         if re.search(r"_DictWrapper|_TupleWrapper|wrapt", words) and "WRAPT_DISABLE_EXTENSIONS" not in env:
             yield Switch("WRAPT_DISABLE_EXTENSIONS", "1", is_choice=False)
 
+    def named_modules(self, message: str) -> list[str]:
+        without_paths = re.sub(r"\S*[/\\]\S*", "", message)
+        return [module for module, words in _ASKED_FOR.items() if re.search(rf"(?i)\b(?:{words})\b", without_paths)]
+
     def provider(self, module: str, facts: Facts) -> str | None:
         if module in _IN_STEP and facts.install and facts.install.release:
             return "{}=={}.{}.*".format(module.replace("_", "-"), *facts.install.release)
-        return _PROVIDERS.get(module)
+        return _PROVIDERS.get(module, module if module in _ASKED_FOR else None)
