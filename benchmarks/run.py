@@ -244,17 +244,22 @@ def explain():
     path.unlink()
 
 
-def repairs():
-    """Several minutes, and several GB from the package index, so it runs only by name."""
-    times, broken = [], [case for case in CASES.values() if not case.get("healthy")]
-    for name, case in CASES.items():
-        (HOME / name).mkdir()
-        result = follow(case, HOME / name)
+def repair_set(number):
+    cases, times = [case for case in CASES.values() if case["set"] == number], []
+    for case in cases:
+        (HOME / case["name"]).mkdir()
+        result = follow(case, HOME / case["name"])
         if result.errors[0] and not result.errors[-1] and not result.is_harmed:
             times.append(result.seconds)
-        print(f"{name}: {result}"[:300], file=sys.stderr)
-    row("Repaired and unharmed / broken", len(times), len(broken), "cases", None)
-    row("From a failure to a proved cure / 20 s", statistics.median(times), 20, "s", 1)
+        print(case["name"], result._replace(errors=list(map(bool, result.errors))), file=sys.stderr, flush=True)
+    row(f"Set {number}: repaired / broken", len(times), sum(not case.get("healthy") for case in cases), "cases", None)
+    row(f"Set {number}: from a failure to a proved cure / 20 s", statistics.median(times), 20, "s", 1)
+
+
+def repairs():
+    """It downloads many GB from the package index, so it runs only by name."""
+    repair_set(1)
+    repair_set(2)
 
 
 if __name__ == "__main__":

@@ -88,10 +88,13 @@ class Kernel:
     def run(self, code, timeout=240, **options):
         cell = self.send(code, **options)
         self.wait(lambda: cell.done, timeout)
+        self.take_reply(cell, timeout)
+        return cell
+
+    def take_reply(self, cell, timeout):
         # ipykernel 7 can say idle before it sends the reply, and sleeps through a request that arrives between the two.
         while self.cells.get(self.client.get_shell_msg(timeout=timeout)["parent_header"]["msg_id"]) is not cell:
             pass
-        return cell
 
     def load(self):
         """Load the extension, and wait for the forecast."""

@@ -37,6 +37,17 @@ def build(case, folder):
     return python
 
 
+def _error_of(kernel, code):
+    cell = kernel.send(code)
+    kernel.wait(lambda: cell.done or not kernel.manager.is_alive(), PATIENCE)
+    if cell.done:
+        kernel.take_reply(cell, PATIENCE)
+        return cell.error
+    kernel.restart(now=True)
+    kernel.load()
+    return "the kernel died"
+
+
 def follow(case, folder):
     """Run the cell, accept the first card's fix, restart, and run the cell again."""
     python, env = build(case, folder), clean_env(folder, **case.get("variables", {}))
@@ -44,7 +55,7 @@ def follow(case, folder):
     with closing(Kernel(python, env, folder)) as kernel:
         while True:
             kernel.load()
-            errors.append(kernel.run(case["cell"].replace("MODEL", MODEL)).error)
+            errors.append(_error_of(kernel, case["cell"].replace("MODEL", MODEL)))
             failed_at = time.monotonic()
             card = kernel.run(CARDS).value[:1]
             cards += card

@@ -341,6 +341,14 @@ def test_a_call_that_needs_a_name_that_has_gone_is_cured_and_a_name_of_the_users
     run(kernel, f"{IMPORT}\ntensorflow_extra.run()")
 
 
+def test_a_back_end_that_does_not_exist_is_replaced_by_one_that_is_installed(world):
+    kernel = world.kernel(KERAS_BACKEND="pytorch")
+    assert "backend : pytorch" in kernel.run("import tensorflow as tf\ntf.keras.Sequential()").error
+    assert "Trying: sets `KERAS_BACKEND=tensorflow`" in run(kernel, f"{FIX} --remember").stdout
+    kernel.restart()
+    run(kernel, "import tensorflow as tf\ntf.keras.Sequential()")
+
+
 def test_a_package_that_says_in_its_own_words_what_it_lacks_gets_it(world):
     source = (
         "try: import yaml\nexcept ImportError: yaml = None\n"

@@ -101,7 +101,7 @@ class Repairs:
             yield Switch(_LEGACY, "1", is_choice=True)
         if _PROTOBUF in env and "protobuf" in words:
             yield Switch(_PROTOBUF, None, is_choice=True)
-        if error.step == IMPORT and error.module == "keras":
+        if error.step == IMPORT and "keras" in (error.module, *error.modules):
             installed = [name for name in ("tensorflow", "jax", "torch") if name in facts.versions]
             current = env.get(_BACKEND, "tensorflow")
             if current not in installed:
