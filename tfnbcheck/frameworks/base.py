@@ -40,7 +40,7 @@ class RepairKit(Protocol):
     neighbours: tuple[str, ...]  # other frameworks' modules, whose failures beside it are followed up too
     foundations: tuple[
         str, ...
-    ]  # modules that it imports or is fed by, so that their own failed import is followed up too
+    ]  # modules that it imports, so that their own failed import is followed up too
     variables: tuple[str, ...]  # those that are stored with a state in which it worked
 
     def exercises(self, imports: Sequence[str], running: Sequence[str] | None) -> tuple[str, ...]:

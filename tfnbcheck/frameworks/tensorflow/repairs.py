@@ -68,7 +68,7 @@ class Repairs:
     # TensorFlow and Keras import these if they are installed, though they do not ask for them.
     optional_imports: tuple[str, ...] = ("jax", "jaxlib", "scipy", "pandas", "scikit-learn", "matplotlib")
     neighbours: tuple[str, ...] = ("jax", "jaxlib", "transformers")
-    foundations: tuple[str, ...] = ("numpy", "h5py", "ml_dtypes", "scipy", "pandas", "sklearn", "matplotlib", "cv2")
+    foundations: tuple[str, ...] = ("numpy", "h5py", "ml_dtypes", "scipy", "pandas", "sklearn", "matplotlib")
     # The variables that bear on whether it works. None of them holds a secret.
     variables: tuple[str, ...] = (
         _LEGACY,
