@@ -38,9 +38,7 @@ class RepairKit(Protocol):
     exercises_file: str  # a script with a table `EXERCISES` of small workloads
     optional_imports: tuple[str, ...]  # distributions that it imports if they are installed
     neighbours: tuple[str, ...]  # other frameworks' modules, whose failures beside it are followed up too
-    foundations: tuple[
-        str, ...
-    ]  # modules that it imports, so that their own failed import is followed up too
+    foundations: tuple[str, ...]  # modules that it imports, so that their own failed import is followed up too
     variables: tuple[str, ...]  # those that are stored with a state in which it worked
 
     def exercises(self, imports: Sequence[str], running: Sequence[str] | None) -> tuple[str, ...]:
