@@ -27,10 +27,10 @@ BELOW = {
     "runs": {"state", "frameworks", "probes", "logs"},
     "trials": {"state", "store", "forks", "frameworks", "probes", "rules"},
     "survey": {"state", "runs", "store", "trials", "diagnose", "frameworks", "probes", "rules"},
-    "capture": {"state", "forks", "workers", "diagnose"},
+    "capture": {"state", "forks", "workers", "diagnose", "logs", "frameworks.choice"},
     "fixes": {"survey", "trials", "state", "store", "changes", "diagnose", "frameworks", "probes", "rules", "views"},
 }
-ENTRY_POINTS = {"__init__", "__main__", "cli", "kernel"}
+ENTRY_POINTS = {"__init__", "__main__", "cli", "kernel", "scripts"}
 
 
 def name_of(path):

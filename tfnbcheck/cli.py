@@ -1,10 +1,15 @@
-"""The command line. Exit status: 1 if any verdict is broken, 2 for wrong usage or an unreadable input, else 0."""
+"""The command line.
+
+Exit status: 1 if any verdict is broken, 2 for wrong usage or an unreadable input, else 0. `run` gives its command's.
+"""
 
 from __future__ import annotations
 
 import argparse
+import errno
 import io
 import json
+import os
 import sys
 from functools import partial
 from typing import TYPE_CHECKING, Sequence
@@ -17,39 +22,70 @@ if TYPE_CHECKING:
     from .model.recommendation import Recommendation
 
 
-def _print(report: Report, as_json: bool) -> int:
-    if as_json:
-        print(json.dumps(report.to_dict()))
-    else:
-        from .views import text
+def _say(words: str, end: str = "\n") -> None:
+    """A reader that has left, such as `head`, changes neither what the command does nor its exit status."""
+    try:
+        print(words, end=end, flush=True)
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.EINVAL):  # the second is a closed pipe on Windows
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
-        print(text.report(report, shell=True))
+
+def _print(report: Report, as_json: bool) -> int:
+    from .views import commands, text
+
+    _say(json.dumps(commands.report_for_shell(report).to_dict()) if as_json else text.report(report, shell=True))
     return int(report.verdict == "broken")
 
 
 def _check(arguments: argparse.Namespace) -> int:
     from . import survey
 
-    return _print(survey.check(), arguments.json)
+    report = survey.check()
+    status = _print(report, arguments.json)
+    if arguments.require_gpu and not report.gpu_usable:
+        print("tfnbcheck: `--require-gpu` was given, and no GPU is sure to be used.", file=sys.stderr)
+        return 1
+    return status
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    from .scripts.run import run
+
+    words = arguments.words[1:] if arguments.words[:1] == ["--"] else arguments.words
+    if not words:
+        print("tfnbcheck: name the command to run, as in: tfnbcheck run python train.py", file=sys.stderr)
+        return 2
+    return run(words, arguments.require_gpu, folds=not arguments.no_fold)
 
 
 def _explain(arguments: argparse.Namespace) -> int:
+    from .diagnose.ranks import explain_each
     from .diagnose.report import explain
     from .logs.files import UnreadableError, read_file
+    from .views import groups
 
     status = 0
-    for name in arguments.files:
-        if len(arguments.files) > 1 and not arguments.json:
-            print(f"\n==> {name} <==")
+    reports: list[tuple[str, Report]] = []
+    for file in arguments.files:
+        name = "standard input" if file == "-" else file
         try:
-            status = max(status, _print(explain(read_file(name)), arguments.json))
+            if arguments.json:
+                status = max(status, _print(explain(read_file(file)), as_json=True))
+            else:
+                reports += explain_each(name, read_file(file))
         except UnreadableError as error:
-            message = f"{'standard input' if name == '-' else name} {error}"
+            message = f"{name} {error}"
             print(f"tfnbcheck: {message}", file=sys.stderr)
             if arguments.json and len(arguments.files) > 1:  # so that each line still answers the input in its place
-                print(json.dumps({"schema": 1, "verdict": None, "gpu_usable": None, "findings": [], "error": message}))
+                _say(json.dumps({"schema": 1, "verdict": None, "gpu_usable": None, "findings": [], "error": message}))
             status = 2
-    return status
+    if len(reports) == 1 == len(arguments.files):
+        _print(reports[0][1], as_json=False)
+    elif reports:
+        _say(groups.plain(reports, shell=True))
+    return max(status, any(report.verdict == "broken" for _, report in reports))
 
 
 def _verify(arguments: argparse.Namespace) -> int:
@@ -57,17 +93,17 @@ def _verify(arguments: argparse.Namespace) -> int:
     from .views import text
 
     result = verify(arguments.timeout)
-    print(text.verification(result, shell=True))
+    _say(text.verification(result, shell=True))
     return int(result.report.verdict == "broken")
 
 
 def _report(_: argparse.Namespace) -> int:
     from . import survey
     from .state import STATE
-    from .views import markdown
+    from .views import commands, markdown
 
     report = survey.check()
-    print(markdown.report(report, STATE.snapshot.faults), end="")
+    _say(markdown.report(commands.report_for_shell(report), STATE.snapshot.faults), end="")
     return int(report.verdict == "broken")
 
 
@@ -77,7 +113,7 @@ def _env(arguments: argparse.Namespace) -> int:
 
     script.fix()
     for line in shell.lines(arguments.shell):
-        print(line)
+        _say(line)
     return int(survey.report().verdict == "broken")
 
 
@@ -85,7 +121,7 @@ def _enable(_: argparse.Namespace) -> int:
     from .store import remembered
 
     remembered.remember(remembered.ENABLED)
-    print(f"tfnbcheck will load in every new kernel of {sys.prefix}")
+    _say(f"tfnbcheck will load in every new kernel of {sys.prefix}")
     return 0
 
 
@@ -93,7 +129,7 @@ def _disable(_: argparse.Namespace) -> int:
     from .store import remembered
 
     remembered.forget(remembered.ENABLED)
-    print(f"tfnbcheck will not load by itself in kernels of {sys.prefix}")
+    _say(f"tfnbcheck will not load by itself in kernels of {sys.prefix}")
     return 0
 
 
@@ -107,7 +143,7 @@ def _fix(arguments: argparse.Namespace) -> int:
         print(f"tfnbcheck: {error}", file=sys.stderr)
         return 2
     outcomes = script.fix_from_command_line(arguments.causes, arguments.remember, arguments.install, arguments.dry_run)
-    print(text.outcomes(outcomes, shell=True))
+    _say(text.outcomes(outcomes, shell=True))
     return int(any(outcome.status not in ("fixed", "restart", "nothing") for outcome in outcomes))
 
 
@@ -115,7 +151,7 @@ def _changes(_: argparse.Namespace) -> int:
     from . import survey
     from .views import history
 
-    print(history.changes(survey.read_facts()))
+    _say(history.changes(survey.read_facts()))
     return 0
 
 
@@ -128,7 +164,7 @@ def _recommend(arguments: argparse.Namespace) -> int:
     found = recommend(facts)
     if arguments.create is not None:
         return _create(arguments, found, facts)
-    print(json.dumps(found.to_dict()) if arguments.json else text.recommendation(found, facts, shell=True))
+    _say(json.dumps(found.to_dict()) if arguments.json else text.recommendation(found, facts, shell=True))
     return int(not found.requirements)
 
 
@@ -136,7 +172,7 @@ def _create(arguments: argparse.Namespace, found: Recommendation, facts: Facts) 
     from .fixes import new_kernel
     from .views import text
 
-    progress = partial(print, file=sys.stderr if arguments.json else sys.stdout, flush=True)
+    progress = partial(print, file=sys.stderr, flush=True) if arguments.json else _say
     try:
         kernel = new_kernel.create(arguments.create, found, facts, progress)
     except new_kernel.KernelNameError as error:
@@ -145,7 +181,7 @@ def _create(arguments: argparse.Namespace, found: Recommendation, facts: Facts) 
     except OSError as error:
         print(text.not_created(error, getattr(error, "output", ()), shell=True), file=sys.stderr)
         return 1
-    print(json.dumps({**found.to_dict(), "kernel": kernel.to_dict()}) if arguments.json else text.new_kernel(kernel))
+    _say(json.dumps({**found.to_dict(), "kernel": kernel.to_dict()}) if arguments.json else text.new_kernel(kernel))
     return 0
 
 
@@ -153,8 +189,8 @@ def _undo(arguments: argparse.Namespace) -> int:
     from .fixes.undo import undo
     from .views import text
 
-    outcomes = undo(install=arguments.install)
-    print(text.outcomes(outcomes, shell=True))
+    outcomes = undo(install=arguments.install, progress=_say)
+    _say(text.outcomes(outcomes, shell=True))
     return int(any(outcome.status == "failed" for outcome in outcomes))
 
 
@@ -165,6 +201,7 @@ def _parser() -> argparse.ArgumentParser:
     sub = {}
     for run, words in (
         (_check, "say whether TensorFlow will get the GPU here, without importing it"),
+        (_run, "run a command with the fixes, fold its noise, and end with the cause of any trouble"),
         (_explain, "name the root cause in saved logs or notebooks"),
         (_fix, "apply the fixes; with --install, also find a cure by trying some, and install it"),
         (_changes, "list what differs from the last time that TensorFlow worked here"),
@@ -180,6 +217,10 @@ def _parser() -> argparse.ArgumentParser:
         sub[run].set_defaults(run=run)
     for run in (_check, _explain):
         sub[run].add_argument("--json", action="store_true", help="print one line of JSON for each report")
+    sub[_check].add_argument("--require-gpu", action="store_true", help="exit with 1 unless a GPU will be used")
+    sub[_run].add_argument("--require-gpu", action="store_true", help="do not start unless a GPU will be used")
+    sub[_run].add_argument("--no-fold", action="store_true", help="show every line")
+    sub[_run].add_argument("words", nargs=argparse.REMAINDER, metavar="COMMAND ...", help="such as: python train.py")
     sub[_explain].add_argument("files", nargs="+", metavar="FILE", help="a log or a notebook; - is standard input")
     sub[_fix].add_argument(
         "causes", nargs="*", metavar="CAUSE", help="fix these, even if that changes a choice of yours"
@@ -202,9 +243,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="replace")  # a legacy code page has no ✔
     try:
         return int(arguments.run(arguments))
-    except BrokenPipeError:
-        sys.stdout = io.StringIO()  # or Python complains again as it exits
-        return 0
     except OSError as error:
         print(f"tfnbcheck: {error}", file=sys.stderr)
         return 2

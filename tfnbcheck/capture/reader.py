@@ -77,6 +77,10 @@ class Reader:
         if not self._is_closed and not self._is_stalled and self._is_due(step):
             self._await(lambda: self._drain(step))
 
+    def keep(self, block: bytes) -> None:
+        """Add to the log what has come another way."""
+        self._worker.submit(lambda: self._outlet.log.add(block))
+
     def stop_sorting(self) -> None:
         """From now on every line passes. For when held lines can no longer be accounted for."""
         self.is_sorting = False

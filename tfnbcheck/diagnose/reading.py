@@ -6,6 +6,7 @@ import re
 from typing import Iterator, Sequence
 
 from ..logs import formats, machine, tracebacks
+from ..logs.verdicts import Verdict
 from ..model.findings import Report
 from ..model.messages import PROBLEM_ROLES, UNKNOWN, Lifetime, Origin, Record, Role, Sighting
 from ..model.tracebacks import Traceback
@@ -113,6 +114,19 @@ def by_structure(context: Context, seen: Sequence[Sighting]) -> tuple[Sighting, 
             is_settled = is_named and cause != structure.KERAS_BACKEND  # only the frames show that one
             return () if is_settled else (_sighting(cause, "broken", [traceback.line]),)
     return ()
+
+
+def by_verdicts(verdicts: Sequence[Verdict], seen: Sequence[Sighting]) -> tuple[Sighting, ...]:
+    """`tfnbcheck run` knew the machine, so it can name a cause of which the program printed nothing."""
+    shown = {sighting.id for sighting in seen if sighting.is_problem}
+    sightings: dict[str, Sighting] = {}
+    for verdict in verdicts:
+        if verdict.cause in BY_ID and verdict.cause not in shown:
+            role: Role = "degraded" if verdict.mark == "▲" else "fatal"
+            sightings.setdefault(verdict.cause, _sighting(verdict.cause, role, [verdict.line]))
+        elif verdict.mark == "?" and not verdict.cause:
+            sightings.setdefault(UNKNOWN, _sighting(UNKNOWN, "failure", [verdict.line]))
+    return tuple(sightings.values())
 
 
 def _bare_failures(lines: Sequence[str]) -> Iterator[str]:

@@ -10,6 +10,7 @@ from ..frameworks.tensorflow.names import NAME
 from ..logs import formats
 from ..logs.excerpt import Excerpt
 from ..logs.files import Block
+from ..logs.verdicts import Verdicts
 from ..model.events import Snapshot
 from ..model.facts import Facts
 from ..model.faults import Fault
@@ -39,15 +40,18 @@ def read_log(blocks: Iterable[Block]) -> tuple[Sighting, ...]:
     return tally.sightings()
 
 
-def explain(blocks: Iterable[Block]) -> Report:
-    excerpt = Excerpt()
-    sightings = read_log(excerpt.watch(blocks))
+def explain(blocks: Iterable[Block], verdicts: Verdicts | None = None) -> Report:
+    excerpt, verdicts = Excerpt(), verdicts or Verdicts()
+    sightings = read_log(excerpt.watch(verdicts.take_from(blocks)))
     lines = excerpt.lines()
     context = reading.read_context(lines)
     sightings = reading.without_own_mistakes(context, sightings)
     sightings += reading.by_structure(context, sightings)
+    sightings += reading.by_verdicts(verdicts.found, sightings)
     report = diagnose(Snapshot(sightings), context)
-    if report.verdict == "ok" and (failures := reading.unknown_failures(lines, bool(report.findings))):
+    if report.verdict == "ok" and (
+        failures := reading.unknown_failures(lines, bool(report.findings or verdicts.found))
+    ):
         report = diagnose(Snapshot(sightings + failures), context)
     return replace(report, unexplained=reading.worth_quoting(report, context)) if report.unexplained else report
 

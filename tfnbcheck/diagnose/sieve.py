@@ -110,6 +110,9 @@ class Sieve:
 
     def _holds(self, found: Classification) -> bool:
         # Python's own messages reach the descriptor only from other programs, whose output stays whole.
+        # A child's stdout can be mixed in, so there a line with no header may be the program's own.
+        if found.is_problem and found.line.kind == "P" and self.tally.origin.channel == "child":
+            return False
         return found.line.kind != "X" and (found.is_problem or (self.fold and bool(found.kind)))
 
     def _line(self, line: bytes, shape: bytes, end: bytes = b"\n") -> bytes:

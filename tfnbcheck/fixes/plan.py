@@ -12,7 +12,7 @@ from ..model.fixes import Outcome
 from ..rules.catalog import BY_ID
 from ..state import STATE
 from ..store import remembered
-from . import cure, stored_cures
+from . import cure, handover, stored_cures
 from .attempt import attempt
 from .remember import remember
 from .request import Request
@@ -31,6 +31,8 @@ def fix(request: Request) -> list[Outcome]:
         outcomes = _fix_named(request) if request.causes else _fix_all(request, replays=stage == Stage.FRESH)
         if request.remember and not request.dry_run:
             outcomes = remember(outcomes, request)
+        if not request.dry_run:
+            handover.give_fixes()
     return outcomes or [Outcome("", "nothing", "Nothing needs fixing.")]
 
 
@@ -54,20 +56,24 @@ def _fix_all(request: Request, replays: bool) -> list[Outcome]:
     return [outcome for outcome in outcomes if outcome.status != "nothing"]
 
 
-def replay() -> list[Outcome]:
-    """Work out the remembered fixes afresh, and no others."""
+def replay(and_what_needs_no_consent: bool = False) -> list[Outcome]:
+    """Work out the remembered fixes afresh. It never installs, and never overrides what the program has set."""
     stored = remembered.read()
     outcomes = [Outcome("", "failed", message) for message in stored.damaged]
     with STATE.changing():
         if stored.cures:
             outcomes += _replay_cures(in_its_import=True)
-        for finding in _offers(stored.causes) if stored.causes else ():
+        is_any_due = stored.causes or and_what_needs_no_consent
+        for finding in _offers(stored.causes, and_all_found=and_what_needs_no_consent) if is_any_due else ():
             fix = finding.automatic
+            if finding.id not in stored.causes and not (fix and fix.consent == "process"):
+                continue
             if fix and _can_replay(finding):
                 outcomes.append(attempt(finding, fix, Request(stored.causes)))
             elif fix and (fix.late or (fix.installs and finding.severity != "harmless")):
                 why = "needs an install" if fix.installs else "comes too late: an earlier import has settled it"
                 outcomes.append(Outcome(finding.id, "failed", f"The remembered fix {why}.", fix))
+        handover.give_fixes(has_replayed=True)
     return outcomes
 
 

@@ -45,10 +45,9 @@ def _with_its_span(outcome: Outcome, request: Request) -> Outcome:
     if outcome.status != "fixed" or all(change.outlasts_process for change in changes):
         return outcome
     if request.remember:
-        scripts = 'For a script, call `tfnbcheck.fix()`, or run `eval "$(tfnbcheck env)"` first.'
-        return replace(outcome, next_step=f"New kernels get it. {scripts}")
+        return replace(outcome, next_step="New kernels get it, and so does a script that `tfnbcheck run` starts.")
     step = (
-        "The change ended with this command. Add `--remember` to give it to new kernels. For a script, call "
-        f'`tfnbcheck.fix("{outcome.cause}")` first.'
+        "The change ended with this command. Add `--remember` to give it to new kernels, and to scripts that "
+        "`tfnbcheck run` starts."
     )
     return replace(outcome, status="planned", next_step=step)

@@ -13,11 +13,7 @@ from ..state import STATE
 
 
 def applied_changes() -> Export:
-    export = Export()
-    for applied in STATE.snapshot.applied:
-        for change in applied.fix.changes:
-            change.export(export)
-    return export
+    return Export.of_applied(STATE.snapshot.applied)
 
 
 def _folders(preloaded: list[str]) -> list[str]:

@@ -11,6 +11,7 @@ from ..model.facts import Stage
 from ..model.fixes import Applied, Outcome
 from ..state import STATE
 from ..store import installs, remembered
+from . import handover
 
 _LEFT_TO_DO = {"manual": 2, "restart": 1, "undone": 0}
 
@@ -69,4 +70,5 @@ def undo(cause: str | None = None, install: bool = False, progress: Callable[[st
             RenamedCopy.remove_all()
         outcomes += [Outcome(one, "undone", "No longer remembered.") for one in remembered.forget(cause)]
         outcomes += [Outcome("", "manual", message) for message in remembered.read().damaged]
+        handover.give_fixes()
     return outcomes or [Outcome("", "nothing", "There is nothing to undo.")]

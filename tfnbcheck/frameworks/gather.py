@@ -12,7 +12,7 @@ from ..model.code import Capability
 from ..model.facts import Facts, Install, Package, Process, Stage
 from ..model.faults import Fault
 from ..model.versions import numbers
-from ..probes import conflicts, fatbin, integrity, interpreters, libraries, process, system, wheels, xla
+from ..probes import conflicts, fatbin, integrity, interpreters, jobs, libraries, process, system, wheels, xla
 from ..probes.driver import DriverProbe
 from ..probes.libraries import LibraryProbe
 from ..probes.loader import LOADER
@@ -87,7 +87,7 @@ class _Gathering:
 
     def read_install(self) -> None:
         with self._guarded("system"):
-            self.facts = replace(self.facts, system=system.read())
+            self.facts = replace(self.facts, system=system.read(), job=jobs.read(self.facts.process.starting_env))
         with self._guarded("packages"):
             self._read_packages()
         with self._guarded("install"):

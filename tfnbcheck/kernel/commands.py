@@ -12,6 +12,7 @@ from typing import TextIO
 from IPython.core.error import UsageError
 
 from .. import survey
+from ..diagnose.ranks import explain_each
 from ..diagnose.report import explain, past_incidents
 from ..fixes import plan
 from ..fixes.request import Request
@@ -23,7 +24,7 @@ from ..model.fixes import Outcome
 from ..model.recommendation import Recommendation
 from ..rules.recommendation import recommend
 from ..state import STATE
-from ..views import history, html, markdown, redact, text
+from ..views import groups, history, html, markdown, redact, text
 from .cell import Cell
 from .displays import bundle, is_live
 from .panel import static_panel
@@ -104,16 +105,38 @@ class Commands:
             sources.append(("The cell", read_text(self._arguments.text)))
         if not sources:
             raise UsageError("Name a file, or paste the log under `%%tfcheck explain`.")
+        reports: list[tuple[str, Report | str]] = []
         for name, blocks in sources:
             try:
-                report = explain(blocks)
+                if self._arguments.json:
+                    print(json.dumps(_redacted(explain(blocks)).to_dict()))
+                else:
+                    reports += explain_each(name, blocks)
             except UnreadableError as error:
                 raise UsageError(f"{name} {error}") from None
-            if self._arguments.json:
-                print(json.dumps(_redacted(report).to_dict()))
+        self._show_groups(reports)
+
+    def workers(self) -> Report | None:
+        from .dask import NoClientError, check_workers
+
+        try:
+            reports = check_workers()
+        except NoClientError as error:
+            raise UsageError(str(error)) from None
+        if not reports:
+            raise UsageError("The Dask client has no workers yet. `client.wait_for_workers(1)` waits for one.")
+        self._show_groups(reports, names_one=True)
+        answers = [report for _, report in reports if isinstance(report, Report)]
+        return max(answers, key=lambda report: report.verdict == "broken", default=None)
+
+    def _show_groups(self, reports: list[tuple[str, Report | str]], names_one: bool = False) -> None:
+        for group in groups.grouped(reports):
+            label = f"{groups.heading(group, len(reports))}\n" if names_one or len(reports) > 1 else ""
+            if isinstance(group.report, str):
+                markup, plain = html.line("unexplained", group.report), f"? {group.report}"
             else:
-                label = f"{name}\n" if len(sources) > 1 else ""
-                self._cell.show(bundle(html.prose(label) + html.overview(report), label + text.report(report)))
+                markup, plain = html.overview(group.report), text.report(group.report)
+            self._cell.show(bundle(f"<b>{html.prose(label)}</b>{markup}", label + plain))
 
     def mute(self) -> None:
         self._set_muted([*self._notebook.settings.muted, *self._causes()])

@@ -128,3 +128,9 @@ def colab_cell(shell: Any) -> Any:
 
 def is_wurlitzer_active() -> bool:
     return getattr(sys.modules.get("wurlitzer"), "_mighty_wurlitzer", None) is not None
+
+
+def command_runner() -> Any:
+    """The module whose `system` runs a `!` line. A wrapper any further out would hide a function's `$variables`."""
+    module = sys.modules.get("ipykernel.zmqshell")
+    return module if hasattr(module, "system") else None

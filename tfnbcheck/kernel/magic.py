@@ -31,14 +31,14 @@ def _parse(line: str) -> argparse.Namespace:
     parser.add_argument("--strict", action="store_true")
     parser.add_argument("-h", "--help", action="store_const", const="help", dest="asked")
     commands = parser.add_subparsers(dest="command")
-    names = ("fix", "undo", "changes", "recommend", "verify", "log", "report", "explain", "mute", "unmute")
+    names = ["fix", "undo", "changes", "recommend", "verify", "workers", "log", "report", "explain", "mute", "unmute"]
     sub = {name: commands.add_parser(name, add_help=False) for name in names}
     for name, count in (("fix", "*"), ("explain", "*"), ("mute", "+"), ("unmute", "+")):
         sub[name].add_argument("names", nargs=count)
     for option in ("--remember", "--install", "--dry-run"):
         sub["fix"].add_argument(option, action="store_true")
     sub["undo"].add_argument("--install", action="store_true")
-    for name in ("fix", "verify"):
+    for name in ("fix", "verify", "workers"):
         sub[name].add_argument("--strict", action="store_true", default=argparse.SUPPRESS)
     for name in ("explain", "recommend"):
         sub[name].add_argument("--json", action="store_true")
@@ -62,7 +62,7 @@ class TFCheck(Magics, Settings):
     def tfcheck(self, line: str, cell: str | None = None) -> None:
         """Will TensorFlow use the GPU, and if not, what mends it?
 
-        %tfcheck [--strict]     the panel; --strict raises if the verdict is broken, also after fix or verify
+        %tfcheck [--strict]     the panel; --strict raises if the verdict is broken, also after fix, verify or workers
         %tfcheck fix [CAUSE ...] [--remember] [--install] [--dry-run]
                                 apply remembered and process-only fixes, or those for the causes named;
                                 --install also finds a cure by trying some, and installs it
@@ -72,6 +72,7 @@ class TFCheck(Magics, Settings):
         %tfcheck recommend [--json] [--create NAME]
                                 the newest TensorFlow that works on this machine; --create builds it as a new kernel
         %tfcheck verify         run real computations in a child process, and compare them with the CPU
+        %tfcheck workers        check each worker of the notebook's Dask client
         %tfcheck log            every captured native line
         %tfcheck report         a redacted Markdown report for a bug tracker
         %tfcheck explain FILE   diagnose a saved log or notebook; %%tfcheck explain takes the log as the cell

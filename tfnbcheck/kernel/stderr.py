@@ -12,10 +12,10 @@ from ..capture.children import Children
 from ..capture.hooks import Hooks
 from ..capture.reader import Outlet, Reader
 from ..capture.spool import Spool
-from ..frameworks.tensorflow.names import VERBOSE_VARIABLES
+from ..frameworks.tensorflow.names import is_verbose
 from ..model.events import CaptureStarted, CaptureStopped
 from ..state import STATE
-from . import ipython
+from . import ipython, shell_commands
 from .notebook import Notebook
 
 
@@ -66,9 +66,7 @@ class Capture:
         self.reader = Reader(self.spool, self._children, outlet)
 
     def _folds(self) -> bool:
-        """Logging that was turned up on purpose is not folded."""
-        is_verbose = any(os.environ.get(name, "0") not in ("", "0") for name in VERBOSE_VARIABLES)
-        return self._notebook.settings.fold and not is_verbose
+        return self._notebook.settings.fold and not is_verbose()
 
     def start(self) -> None:
         flush, stream = self._notebook.guard("capture", self.flush), self._stream
@@ -77,6 +75,7 @@ class Capture:
         if self._notebook.in_terminal:
             self._terminal = _bypass(self._echo, stream)
             return
+        shell_commands.follow(self._notebook, self._hooks, self.reader, self._folds)
         with _wurlitzer_paused():
             self.spool.attach()
         # ipykernel flushes before it sends a traceback or a display, so native lines land ahead of those.

@@ -8,6 +8,7 @@ import time
 from typing import TYPE_CHECKING, Any, Callable
 
 from ..capture import signals
+from ..capture.exceptions import note_exception
 from ..capture.hooks import Hooks
 from ..frameworks.tensorflow.names import MODULE
 from ..model.events import CellEnded, CellStarted
@@ -195,7 +196,7 @@ class Watcher:
             self._number = (result and result.execution_count) or self._number
             if isinstance(error := result and result.error_in_exec, Exception):
                 cells = [*notebook.shell.history_manager.input_hist_raw, result.info.raw_cell]
-                notebook.guard("reading of exceptions", messages.note_exception)(error, cells)
+                notebook.guard("reading of exceptions", note_exception)(error, cells)
                 notebook.guard(RUNS, self._note_shortage)(error)
             if is_outermost:
                 self._finish(cell, cleanly=result is not None and result.success)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from types import MappingProxyType
 from typing import TYPE_CHECKING, Mapping, NamedTuple, Union
 
+from .empty import EMPTY
 from .faults import Fault
 from .messages import Sighting
 from .repairs import Failure, Repair, Reproduction, Search
@@ -147,7 +147,7 @@ class Snapshot(NamedTuple):
     sightings: tuple[Sighting, ...] = ()
     facts: Facts | None = None
     revision: int = 0  # when anything that a diagnosis shows last changed, apart from counts
-    totals: Mapping[str, int] = MappingProxyType({})  # captured records for each id. These are never forgotten
+    totals: Mapping[str, int] = EMPTY  # captured records for each id. These are never forgotten
     run: int = 0  # how many cells have started
     ended_cleanly: bool = False  # the last of them to end
     past_incidents: tuple[Sighting, ...] = ()  # those that ended last, which a bug report still wants
@@ -158,7 +158,7 @@ class Snapshot(NamedTuple):
     invalid_before: int = 0  # a reading that began earlier did not see the last fix
     changing: bool = False  # what the facts show now may last only a moment
     applied: tuple[Applied, ...] = ()
-    fixed: Mapping[str, Fix] = MappingProxyType({})  # the causes that a re-check found gone
+    fixed: Mapping[str, Fix] = EMPTY  # the causes that a re-check found gone
     mapped_driver: bool = False  # by a fix, and not by a listing
     imported_before_capture: frozenset[str] | None = None  # None while native output is not being read
     crash: Crash | None = None

@@ -5,12 +5,12 @@ from __future__ import annotations
 import time
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum, auto
-from types import MappingProxyType
 from typing import Literal, Mapping, NamedTuple
 
 from .code import Capability, Code
+from .empty import EMPTY
 from .faults import Fault
-from .machine import CudaStatus, Driver, Gpu, NvmlStatus, System, Xla
+from .machine import CudaStatus, Driver, Gpu, Job, NvmlStatus, System, Xla
 from .versions import numbers
 
 
@@ -180,9 +180,9 @@ class Difference(NamedTuple):
 class Setup(NamedTuple):
     """What decides whether the framework works in an environment."""
 
-    packages: Mapping[str, str] = MappingProxyType({})
+    packages: Mapping[str, str] = EMPTY
     driver: str = ""
-    variables: Mapping[str, str] = MappingProxyType({})
+    variables: Mapping[str, str] = EMPTY
     worked_at: float = 0.0
 
     @property
@@ -299,6 +299,7 @@ class Facts:
     missing_runtime: tuple[str, ...] = ()
     settings: tuple[Setting, ...] = ()
     back_end: BackEnd | None = None  # None if no such library is installed
+    job: Job | None = None
     is_in_use: bool = True  # this process has imported the framework, or has tried to
     faults: tuple[Fault, ...] = ()  # probes that failed. Then nothing may be concluded from what is absent here
 

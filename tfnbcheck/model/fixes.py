@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Callable, Literal, NamedTuple, Protocol, Sequence
+from typing import Any, Callable, Iterable, Literal, NamedTuple, Protocol, Sequence
 
 from .facts import Deadline
 
@@ -42,6 +42,17 @@ class Export:
     install: list[str] = field(default_factory=list)
     import_first: list[str] = field(default_factory=list)
     moves: list[Move] = field(default_factory=list)  # the installs, once a resolver has worked them out
+
+    @classmethod
+    def of(cls, changes: Iterable[Change]) -> Export:
+        export = cls()
+        for change in changes:
+            change.export(export)
+        return export
+
+    @classmethod
+    def of_applied(cls, applied: Iterable[Applied]) -> Export:
+        return cls.of(change for one in applied for change in one.fix.changes)
 
 
 class Undone(NamedTuple):
@@ -97,10 +108,7 @@ class Fix:
         return self.export().moves
 
     def export(self) -> Export:
-        export = Export()
-        for change in self.changes:
-            change.export(export)
-        return export
+        return Export.of(self.changes)
 
     def to_dict(self) -> dict[str, Any]:
         extras = {**vars(self.export()), "steps": self.steps, "commands": list(self.commands), "tried": self.tried}

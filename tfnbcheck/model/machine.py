@@ -16,6 +16,14 @@ class Ending(NamedTuple):
     status: int = 0
 
 
+class Job(NamedTuple):
+    """What a scheduler has to do with this process."""
+
+    scheduler: str
+    grant: str = ""  # the variable which shows that the job was given a GPU
+    is_login_node: bool = False  # it submits jobs, and this process is not in one
+
+
 @dataclass(frozen=True)
 class System:
     os: Literal["linux", "windows", "macos", "unknown"] = "linux"  # a saved log may not show it

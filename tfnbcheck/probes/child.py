@@ -27,7 +27,8 @@ _LOOK_EVERY = 0.05  # seconds
 def environment(process: Process) -> dict[str, str]:
     """Today's variables, with the loader's as they were when this process started: a child should fare as it does."""
     # ipykernel forces colours on its children, and what ours print is parsed or shown as plain text.
-    dropped = ("LD_", "FORCE_COLOR", "CLICOLOR")
+    # A test process must have only the changes that are being tried, and none that it would inherit.
+    dropped = ("LD_", "FORCE_COLOR", "CLICOLOR", "TFNBCHECK_HANDOVER")
     env = {name: value for name, value in process.env.items() if not name.startswith(dropped)}
     return {**env, **{name: value for name, value in process.starting_env.items() if name.startswith("LD_")}}
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from ..frameworks.tensorflow.names import NAME as TENSORFLOW
@@ -154,6 +155,18 @@ def variable_rows(facts: Facts) -> list[tuple[str, ...]]:
             remark = "hides real faults as well as noise"
         rows.append((name, env[name], remark))
     return rows
+
+
+def with_shown_variables_only(report: Report) -> Report:
+    """For a report that may be pickled and sent on. The other variables can hold secrets."""
+    if report.facts is None:
+        return report
+    process = report.facts.process
+    env, start = (
+        {name: value for name, value in table.items() if re.fullmatch(_VARIABLES, name)}
+        for table in (process.env, process.starting_env)
+    )
+    return replace(report, facts=replace(report.facts, process=replace(process, env=env, starting_env=start)))
 
 
 def gibibytes(size: int | None) -> str:

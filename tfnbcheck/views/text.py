@@ -11,8 +11,8 @@ from typing import Iterable, Iterator, Sequence
 from ..model.facts import Facts
 from ..model.findings import Crash, Finding, Hint, Report, Verification
 from ..model.fixes import Fix, Outcome
-from ..model.recommendation import Checked, NewKernel, Recommendation, quoted
-from . import redact, summary
+from ..model.recommendation import Checked, NewKernel, Recommendation
+from . import commands, redact, summary
 from .chain import chain
 from .summary import MARKS
 
@@ -20,9 +20,13 @@ WIDTH = 110
 EVIDENCE = 4
 
 
-def _prose(text: str, indent: int = 2) -> Iterator[str]:
+def _own(text: str, shell: bool) -> str:
+    return commands.for_shell(text) if shell else text
+
+
+def _prose(text: str, shell: bool = False, indent: int = 2) -> Iterator[str]:
     pad = " " * indent
-    for paragraph in text.splitlines():
+    for paragraph in _own(text, shell).splitlines():
         yield from textwrap.wrap(
             paragraph, WIDTH, initial_indent=pad, subsequent_indent=pad, break_long_words=False, break_on_hyphens=False
         )
@@ -32,7 +36,7 @@ def _outside(text: str, shell: bool) -> str:
     return text if shell else redact.outside(text)
 
 
-def _quote(lines: Iterable[str], shell: bool) -> Iterator[str]:
+def quote(lines: Iterable[str], shell: bool) -> Iterator[str]:
     for line in _outside("\n".join(lines), shell).splitlines():
         yield f"    | {line if len(line) <= 300 else line[:299] + '…'}"
 
@@ -47,30 +51,42 @@ def _changes(fix: Fix) -> list[str]:
     return [f"    {line}" for line in summary.changes(fix).splitlines()]
 
 
-def _for_shell(command: str) -> str:
-    """A notebook's command, as a terminal takes it."""
-    return command.replace("%tfcheck", "tfnbcheck", 1).lstrip("%!")
-
-
 def _steps(fix: Fix, shell: bool) -> Iterator[str]:
-    yield from _prose(f"{fix.title}: {fix.steps}")
-    yield from (f"      {_for_shell(command) if shell else redact.command(command)}" for command in fix.commands)
+    yield from _prose(f"{fix.title}: {fix.steps}", shell)
+    yield from (f"      {commands.command(line) if shell else redact.command(line)}" for line in fix.commands)
+
+
+def _how_to_fix_in_a_shell(found: Finding, fix: Fix) -> Iterator[str]:
+    """A change to the process ends with it, so it has to be given to the one that trains."""
+    if fix.installs or fix.searches:
+        yield from _prose(f"Fix: {fix.title}. Run `tfnbcheck fix {found.id} --install`.")
+    elif fix.consent == "process":
+        yield from _prose(
+            f"Fix: {fix.title}. Start your script with `tfnbcheck run python train.py`, which applies it before the "
+            "import. For notebooks, run `tfnbcheck fix --remember`."
+        )
+    else:
+        yield from _prose(
+            f"Fix: {fix.title}. Run `tfnbcheck fix {found.id} --remember`. New kernels then get it, and so does a "
+            "script that you start with `tfnbcheck run`."
+        )
+    if fix.consent != "process":
+        yield from _changes(fix)
 
 
 def finding(found: Finding, shell: bool = False) -> str:
     where = f" (cell {', '.join(map(str, found.cells))})" if found.cells else ""
-    lines = [f"{MARKS[found.severity]} {found.title}{where} [{found.id}]", *_prose(found.detail)]
-    if fix := found.automatic:
+    lines = [f"{MARKS[found.severity]} {_own(found.title, shell)}{where} [{found.id}]", *_prose(found.detail, shell)]
+    fix = found.automatic
+    if fix and shell:
+        lines += _how_to_fix_in_a_shell(found, fix)
+    elif fix:
         restart = ", then restart the kernel" if fix.when == "restart" else ""
         lines += _prose(f"Fix: {fix.title}. In a notebook, run `{summary.command(found, fix)}`{restart}.")
-        if shell and fix.consent == "process":
-            lines += _prose('For a script, run `eval "$(tfnbcheck env)"` first, or call `tfnbcheck.fix()`.')
-        elif shell:
-            lines += _changes(fix)
     for manual in found.manual:
         if manual.commands or not fix:
             lines += _steps(manual, shell)
-    return "\n".join([*lines, *_quote(found.evidence[:EVIDENCE], shell)])
+    return "\n".join([*lines, *quote(found.evidence[:EVIDENCE], shell)])
 
 
 def fold(findings: list[Finding], framework: str) -> str:
@@ -93,10 +109,11 @@ def report(result: Report, shell: bool = False) -> str:
     parts = [] if headline.finding else [f"{MARKS[headline.state]} {headline.text}"]
     parts += [finding(found, shell) for found in result.listed]
     if errors := summary.unknown_errors(result):
-        parts.append("\n".join(["? Errors that no rule knows:", *_quote(errors[:EVIDENCE], shell)]))
-    parts += map(hint, result.hints)
+        parts.append("\n".join(["? Errors that no rule knows:", *quote(errors[:EVIDENCE], shell)]))
+    parts += [_own(hint(found), shell) for found in result.hints]
     if harmless := summary.harmless(result):
-        kinds = [line for found in harmless for line in _prose(f"{found.count:,} × {found.title}. {found.detail}")]
+        rows = [f"{found.count:,} × {found.title}. {found.detail}" for found in harmless]
+        kinds = [line for row in rows for line in _prose(row, shell)]
         parts.append("\n".join([fold(harmless, result.framework), *kinds]))
     if result.facts:
         parts += _machine(result, result.facts, shell)
@@ -113,14 +130,13 @@ def outcomes(results: Iterable[Outcome], shell: bool = False) -> str:
     lines = []
     for outcome in results:
         state, title = outcome_title(outcome)
-        lines += (
-            [f"{MARKS[state]} {title}", *_prose(outcome.message)] if title else [f"{MARKS[state]} {outcome.message}"]
-        )
+        lines.append(f"{MARKS[state]} {title or _own(outcome.message, shell)}")
+        lines += _prose(outcome.message, shell) if title else ()
         if outcome.fix and outcome.fix.when == "manual":
             lines += [line for way in (outcome.fix, *outcome.other_ways) for line in _steps(way, shell)]
         elif outcome.fix and outcome.status == "planned" and not outcome.fix.installs:
             lines += _changes(outcome.fix)
-        lines += _quote(outcome.output, shell)
+        lines += quote(outcome.output, shell)
     return "\n".join(lines)
 
 
@@ -146,28 +162,24 @@ def verification(result: Verification, shell: bool = False) -> str:
     return "\n\n".join([f"{MARKS[state]} {title}\n{table(step_rows(result, shell))}", *cards])
 
 
-def _bullets(sentences: Iterable[str]) -> Iterator[str]:
+def _bullets(sentences: Iterable[str], shell: bool = False) -> Iterator[str]:
     for sentence in sentences:
-        first, *rest = _prose(sentence, indent=4)
+        first, *rest = _prose(sentence, shell, indent=4)
         yield from ("  - " + first.lstrip(), *rest)
 
 
-def reasons(found: Recommendation) -> str:
+def reasons(found: Recommendation, shell: bool = False) -> str:
+    why = _bullets(found.why, shell)
     if not found.requirements:
-        return "\n".join([f"{MARKS['broken']} There is no release to recommend for this machine", *_bullets(found.why)])
+        return "\n".join([f"{MARKS['broken']} There is no release to recommend for this machine", *why])
     title = f"Recommended: {found.name} with Python {found.python}, on the {'GPU' if found.uses_gpu else 'CPU'}"
-    return "\n".join([title, *_bullets(found.why)])
-
-
-def _shell_command(found: Recommendation, facts: Facts) -> str:
-    """For a terminal, whose `pip` may be that of another Python."""
-    return _for_shell(found.command.replace("%pip", f"{quoted(facts.process.executable)} -m pip", 1))
+    return "\n".join([title, *why])
 
 
 def recommendation(found: Recommendation, facts: Facts, shell: bool = False) -> str:
     if not found.requirements:
-        return reasons(found)
-    command = _shell_command(found, facts) if shell else redact.command(found.command)
+        return reasons(found, shell)
+    command = commands.command(found.command, facts.process.executable) if shell else redact.command(found.command)
     if found.is_installed:
         lines = ["This environment has it already."]
     elif found.needs_own_environment:
@@ -176,9 +188,9 @@ def recommendation(found: Recommendation, facts: Facts, shell: bool = False) -> 
         lines += [f"    {command}", *installs]
     else:
         create = f"{'tfnbcheck' if shell else '%tfcheck'} recommend --create NAME"
-        lines = ["To install it in this environment, run this, then restart the kernel:", f"    {command}"]
+        lines = [_own("To install it in this environment, run this, then restart the kernel:", shell), f"    {command}"]
         lines.append(f"To leave this environment as it is, `{create}` builds a new kernel.")
-    return "\n".join([reasons(found), "", *lines])
+    return "\n".join([reasons(found, shell), "", *lines])
 
 
 def _checked(checked: Checked | None) -> Iterator[str]:
@@ -189,12 +201,12 @@ def _checked(checked: Checked | None) -> Iterator[str]:
         )
         return
     if checked.mended:
-        yield "  The kernel fixes these by itself. In a script, call `tfnbcheck.fix()` before the import."
+        yield "  The kernel fixes these by itself. Start a script with `tfnbcheck run` to give it the same."
         yield from _bullets(checked.mended)
     if checked.problems is None:
-        yield "  A check in it could not be finished. Run `%tfcheck` there."
+        yield "  A check in it could not be finished. Run `tfnbcheck check` there."
     elif checked.problems:
-        yield "  A check in it found these. Run `%tfcheck` there for the details."
+        yield "  A check in it found these. Run `tfnbcheck check` there for the details."
         yield from _bullets(checked.problems)
     else:
         yield f"  A check in it found no {'other ' if checked.mended else ''}fault."
@@ -209,7 +221,7 @@ def new_kernel(kernel: NewKernel) -> str:
 
 
 def not_created(error: OSError, output: Iterable[str], shell: bool = False) -> str:
-    return "\n".join([f"{MARKS['broken']} No kernel was created", *_prose(str(error)), *_quote(output, shell)])
+    return "\n".join([f"{MARKS['broken']} No kernel was created", *_prose(str(error), shell), *quote(output, shell)])
 
 
 def crash_title(crash: Crash) -> str:
@@ -218,7 +230,7 @@ def crash_title(crash: Crash) -> str:
 
 
 def crash(record: Crash) -> str:
-    lines = [f"✖ {crash_title(record)}", *_quote(record.last_lines, shell=False)]
+    lines = [f"✖ {crash_title(record)}", *quote(record.last_lines, shell=False)]
     if record.cause:
         lines.append(finding(record.cause))
     return "\n".join(lines)

@@ -8,6 +8,7 @@ from typing import Iterator
 from ...frameworks.names import JAX, PYTORCH
 from ...model.facts import Facts
 from ...model.fixes import Fix
+from .. import jobs
 from ..base import Evidence, Note, Rule
 from . import cuda, jax, keras, settings, torch
 from .base import Treatment, no_fix
@@ -22,7 +23,7 @@ _AS_THEY_ARE = (
     "driver-missing",
     "driver-slow",
     "no-device",
-    *(rule.id for rule in settings.RULES),
+    *(rule.id for rule in (*settings.RULES, *jobs.RULES)),
 )
 
 

@@ -1,0 +1,91 @@
+"""Follows a script's computing from a thread of its own, as the screen's thread follows a cell's."""
+
+from __future__ import annotations
+
+import time
+from typing import TYPE_CHECKING
+
+from .. import forks
+from ..model.events import RunMeasured
+from ..state import STATE
+from ..workers import Worker
+from . import accounts
+
+if TYPE_CHECKING:
+    from ..probes.monitor import Monitor
+    from ..runs.recorder import Recorder
+
+LOOK_EVERY = 0.1
+TELL_EVERY = 5.0  # seconds. A script that is killed gets no moment to report
+LONG_RUN = 5.0  # seconds of work, from which its figures mean something
+POLL_AFTER = 2.0  # a short run is not worth a child process that asks the driver
+MOST_FAILED_LOOKS = 20
+
+
+class Watch:
+    """Its thread owns the recorder and the monitor. The script's thread starts and stops it."""
+
+    def __init__(self, thread: int, folder: str) -> None:
+        self._thread, self._folder = thread, folder
+        self._recorder: Recorder | None = None
+        self._monitor: Monitor | None = None
+        self._told_at, self._heard_at, self._failed_looks = time.monotonic(), 0.0, 0
+        self._worker = Worker("watch", self._tick, self._end)
+
+    def start(self) -> None:
+        accounts.leave(self._folder)
+        self._worker.start(first_tick=LOOK_EVERY)
+
+    def stop(self) -> None:
+        self._worker.stop(2)
+
+    def _tick(self) -> float | None:
+        """A look reads objects that the script is changing, so one may fail. Many in a row are a fault."""
+        try:
+            self._look()
+            self._failed_looks = 0
+        except Exception as error:
+            self._failed_looks += 1
+            if self._failed_looks >= MOST_FAILED_LOOKS:
+                STATE.keep_fault("watching of runs", error)
+                return None
+        return LOOK_EVERY
+
+    def _look(self) -> None:
+        if self._recorder is None:
+            with forks.held_off():
+                from ..runs.recorder import Recorder
+
+            self._recorder = Recorder(self._thread, 0, lambda _: None)
+        recorder = self._recorder
+        recorder.look()
+        if recorder.devices.offered and recorder.worked >= POLL_AFTER:
+            self._poll(recorder)
+        if recorder.worked and time.monotonic() - self._told_at >= TELL_EVERY:
+            self._told_at = time.monotonic()
+            self._post_run(recorder)
+            accounts.leave(self._folder)
+
+    def _poll(self, recorder: Recorder) -> None:
+        facts = STATE.snapshot.facts
+        if self._monitor is None and facts and facts.driver.nvml == 0 and facts.driver.gpus:
+            with forks.held_off():
+                from ..probes.monitor import Monitor
+
+            self._monitor = Monitor(facts)
+        if monitor := self._monitor:
+            monitor.update()
+            if monitor.gpus is not None and monitor.heard_at > self._heard_at:
+                self._heard_at = monitor.heard_at
+                recorder.devices.note_figures(monitor.gpus)
+
+    def _post_run(self, recorder: Recorder) -> None:
+        facts = STATE.snapshot.facts
+        STATE.post(RunMeasured(recorder.run(facts.driver.visible if facts else (), recorder.worked >= LONG_RUN)))
+
+    def _end(self) -> None:
+        with STATE.guarded("watching of runs"):
+            if self._recorder and self._recorder.worked:
+                self._post_run(self._recorder)
+            if self._monitor:
+                self._monitor.stop()
