@@ -13,6 +13,7 @@ from faults import program
 from hypothesis import given
 from hypothesis import strategies as st
 from native_lines import HARMLESS, OUT_OF_MEMORY
+from samples import CAUSES
 
 import tfnbcheck
 from tfnbcheck.logs.ranks import by_rank
@@ -176,11 +177,9 @@ client.run(choose);""")
 
 
 def test_the_command_lines_advice_names_no_magic(tmp_path):
-    from samples import SAMPLES
-
-    names = [f"{number}.log" for number, _ in enumerate(SAMPLES)]
-    for name, text in zip(names, SAMPLES.values()):
-        (tmp_path / name).write_text(text, encoding="utf-8")
+    names = [f"{number}.log" for number in range(len(CAUSES))]
+    for name, (*_, lines) in zip(names, CAUSES):
+        (tmp_path / name).write_text("\n".join(lines), encoding="utf-8")
     for words in (["explain", *names], ["explain", "--json", *names], ["check"], ["report"], ["recommend"]):
         shown = command(tmp_path, *words).stdout
         assert shown

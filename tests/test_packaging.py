@@ -68,6 +68,8 @@ def assert_main_job(start, driver, tmp_path):
         kernel.wait(lambda: "Fixed" in first.shown)
         assert kernel.run("import tensorflow as tf; len(tf.config.list_physical_devices('GPU'))").value == 1
         assert kernel.run("%tfcheck").error is None
+        listing = "import tensorflow as tf; print(len(tf.config.list_physical_devices('GPU')))"
+        assert kernel.run(f'!PYTHONPATH=. {python} -c "{listing}"').stdout.split() == ["1"]
         kernel.wait(lambda: "8.0 GiB" in kernel.widget_text)
         cell = kernel.run(f"import os; os.write(2, {(HARMLESS + UNKNOWN).encode()!r});")
         assert (cell.stderr, cell.shown) == (UNKNOWN, "▸ 1 harmless TensorFlow message")

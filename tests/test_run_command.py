@@ -38,7 +38,7 @@ def says(text):
         "kill -USR1 $$",
         "exit 255",
         "env | grep -v '^TFNBCHECK_HANDOVER=\\|^PYTHONPATH=' | sort",
-        "grep '^SigIgn\\|^SigBlk' /proc/self/status",
+        "grep '^SigIgn\\|^SigBlk' /proc/self/status | cut -c18-",  # the signals from 1 to 28
         "(sleep 0.5; echo late >&2) & echo early >&2",
     ],
 )

@@ -103,7 +103,8 @@ def test_children_of_a_kernel_get_its_fix_its_folding_and_its_cards(start, pytho
     assert unfixed.stdout.split() == ["GPUs:", "0"]
     assert "harmless TensorFlow message" in unfixed.shown
     assert "Cannot dlopen" in kernel.run("%tfcheck log").stdout
-    assert "libcusolver" in unfixed.shown
+    assert "2 messages about: TensorFlow 2.21.0 will not use your Stand-in GPU" in unfixed.shown
+    assert "[xla-flag-unknown]" in kernel.run(f"!TF_XLA_FLAGS=--bogus {python} gpus.py").shown
     assert kernel.run("before == os.environ").value
 
     kernel.run("%tfcheck fix --remember")

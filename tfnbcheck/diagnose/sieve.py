@@ -108,11 +108,11 @@ class Sieve:
         examples = dict(zip(shapes, block.split(b"\n"))).values()
         return not any(_continues(kind, line) for kind in kinds for line in examples)
 
-    def _holds(self, found: Classification) -> bool:
-        # Python's own messages reach the descriptor only from other programs, whose output stays whole.
+    def _holds(self, found: Classification, follows_record: bool = False) -> bool:
         # A child's stdout can be mixed in, so there a line with no header may be the program's own.
         if found.is_problem and found.line.kind == "P" and self.tally.origin.channel == "child":
-            return False
+            return follows_record
+        # Python's own messages reach the descriptor only from other programs, whose output stays whole.
         return found.line.kind != "X" and (found.is_problem or (self.fold and bool(found.kind)))
 
     def _line(self, line: bytes, shape: bytes, end: bytes = b"\n") -> bytes:
@@ -128,7 +128,7 @@ class Sieve:
             self.held += 1
             return b""
         found = self.tally.add(line, shape)
-        if not self._holds(found):
+        if not self._holds(found, follows_record=bool(record and record.is_problem)):
             return line + end
         self._record = found
         self.held += 1

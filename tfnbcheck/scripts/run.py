@@ -111,7 +111,7 @@ def _is_granted_a_gpu() -> bool:
 def _conclude(folder: str, status: int, kills: int | None, relay: Relay | None, folds: bool) -> None:
     from ..state import STATE
 
-    is_of_interest = STATE.snapshot.sightings or os.listdir(folder) or not 0 <= status <= 128
+    is_of_interest = STATE.snapshot.sightings or STATE.snapshot.faults or os.listdir(folder) or not 0 <= status <= 128
     if is_of_interest or ranks.rank() is not None or _is_granted_a_gpu():
         from ..views import verdicts
         from .verdict import conclude
