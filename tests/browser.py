@@ -16,7 +16,9 @@ expect.set_options(timeout=PATIENCE)
 
 
 class Jupyter:
-    def __init__(self, home):
+    """With Jupyter's default settings, but for those that would ask the internet."""
+
+    def __init__(self, home, base_url="/"):
         self.home, self.root, self._token = home, home / "notebooks", secrets.token_hex(16)
         chromium = need("chromium", "chromium-browser", "google-chrome")
         for folder in ("notebooks", "data/labextensions", "config/labconfig"):
@@ -26,8 +28,7 @@ class Jupyter:
         options = {
             "ServerApp.ip": "127.0.0.1",
             "ServerApp.port": 0,
-            # A kernel that dies in its first ten seconds would get new ports, and the page can reconnect to the old.
-            "KernelRestarter.random_ports_until_alive": False,
+            "ServerApp.base_url": base_url,
             "ServerApp.root_dir": self.root,
             "ServerApp.allow_root": True,
             "LabApp.open_browser": False,
@@ -61,11 +62,11 @@ class Jupyter:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(settings))
 
-    def open(self, cells, python, env, name="work", extension=True, app="lab", **view):
-        """A new notebook whose kernel has these variables, in a new browser profile."""
+    def open(self, cells, python, env, name="work", extension=True, app="lab", theme="light", spec=(), **view):
+        """A new notebook whose kernel has these variables, in a new browser profile that is granted nothing."""
         key = secrets.token_hex(4)
-        spec = {"display_name": "Python 3", "language": "python"}
-        argv = [str(python), "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+        spec = {"display_name": "Python 3", "language": "python", **dict(spec)}
+        argv = [str(python), *spec.pop("arguments", ["-m", "ipykernel_launcher"]), "-f", "{connection_file}"]
         own = {name: value for name, value in env.items() if name == "PATH" or os.environ.get(name) != value}
         (self.home / "data/kernels" / key).mkdir(parents=True)
         (self.home / "data/kernels" / key / "kernel.json").write_text(json.dumps({**spec, "argv": argv, "env": own}))
@@ -75,11 +76,7 @@ class Jupyter:
         nbformat.write(notebook, self.root / key / f"{name}.ipynb")
         config = {"disabledExtensions": {"tfnbcheck": not extension}}
         (self.home / "config/labconfig/page_config.json").write_text(json.dumps(config))
-        view = {
-            "viewport": {"width": 1200, "height": 1000},
-            "permissions": ["clipboard-read", "clipboard-write"],
-            **view,
-        }
+        view = {"viewport": {"width": 1200, "height": 1000}, "color_scheme": theme, **view}
         place = f"lab/workspaces/{key}/tree" if app == "lab" else "notebooks"
         address = f"{self.url}{place}/{key}/{name}.ipynb?token={self._token}"
         return Notebook(self._browser.new_context(**view).new_page(), address, self.root / key / f"{name}.ipynb")
@@ -100,7 +97,7 @@ class Notebook:
         page.on("console", lambda message: message.type == "error" and self.errors.append(message.text))
         page.on("request", lambda request: self.requests.append(request.url))
         page.on("websocket", lambda socket: socket.on("framesent", lambda frame: self.sent.append(str(frame))))
-        self.status, self.side = page.locator(".tfnb-status"), page.get_by_role("region", name="TensorFlow GPU")
+        self.status, self.side = page.locator(".tfnb-status"), page.locator("#tfnbcheck-side")
         page.goto(address)
         self.wait_for_kernel()
 
@@ -126,10 +123,24 @@ class Notebook:
         self.page.evaluate(f"async () => {{ {'await' * wait} jupyterapp.commands.execute('notebook:run-cell') }}")
         return self.cell(index)
 
-    def reload(self):
+    def reload(self, busy=False):
+        """A busy kernel tells a new page nothing of its state."""
         self.command("docmanager:save")
         self.page.reload()
-        self.wait_for_kernel()
+        if busy:
+            self.page.wait_for_function(self._session("?.session?.kernel?.connectionStatus === 'connected'"))
+            expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
+        else:
+            self.wait_for_kernel()
+
+    def paste(self):
+        """What Ctrl+V gives, which needs no permission."""
+        self.page.evaluate(
+            "document.body.appendChild(Object.assign(document.createElement('textarea'), {id: 'paste'}))"
+        )
+        box = self.page.locator("#paste")
+        box.press("Control+V")
+        return box.evaluate("box => (box.remove(), box.value)")
 
     def reopen(self):
         """Close the notebook's tab and open it again. Its kernel lives on."""
