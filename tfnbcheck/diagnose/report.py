@@ -80,6 +80,7 @@ def diagnose(snapshot: Snapshot, context: Context | None = None) -> Report:
         _hints(seen),
         tuple(faults),
         facts,
+        crash=snapshot.crash,
     )
     return with_runs(report, snapshot)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from .deaths import Death
 from .facts import Facts
 from .faults import Fault
 from .fixes import Fix
@@ -79,6 +80,7 @@ class Report:
     faults: tuple[Fault, ...] = ()  # probes and rules that failed, so that this report may lack something
     facts: Facts | None = field(default=None, repr=False)
     gpus_in_use: int | None = None  # where code or the last run has shown that
+    crash: Crash | None = None  # of the notebook's last kernel, however many cells ago that was
 
     @property
     def problems(self) -> tuple[Finding, ...]:
@@ -133,6 +135,10 @@ class Crash:
 
     cell: int | None  # None if it ended between cells
     last_lines: tuple[str, ...]
-    crashed: bool  # there is evidence of a crash; otherwise it was killed from outside
+    death: Death
     cause: Finding | None
     failure: Failure | None = None  # if it died in the import of an installed package
+
+    @property
+    def crashed(self) -> bool:
+        return self.death.is_crash
