@@ -4,8 +4,10 @@ import os
 import shutil
 import signal
 import stat
+import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -13,6 +15,7 @@ from environments import empty_library, need_linux, tensorflow
 from native_lines import HARMLESS, PROBLEM, UNKNOWN
 
 from tfnbcheck.diagnose.postmortem import examine
+from tfnbcheck.model.deaths import Death
 from tfnbcheck.store.crashes import MAX_AGE, MAX_RECORDS, TAIL
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs signals; test_windows.py has its own")
@@ -58,7 +61,7 @@ def plant(folder, name, age=0, note=None):
 
 def test_a_note_that_an_interrupted_unloading_left_is_no_crash(start):
     kernel = watching(start())
-    kernel.run("get_ipython().magics_manager.registry['TFCheck'].watcher._journal.discard = lambda: None")
+    kernel.run("get_ipython().magics_manager.registry['TFCheck'].watcher._crash_note.journal.discard = lambda: None")
     kernel.run("%unload_ext tfnbcheck")
     assert notice(kernel) == ""
 
@@ -123,6 +126,80 @@ def test_a_requested_restart_shows_nothing(start, tmp_path):
         (tmp_path / "busy").unlink()
         kernel.restart()
         assert notice(kernel) == ""
+
+
+def test_a_termination_during_a_cell_gets_a_notice_and_one_between_cells_may_be_a_shutdown(start):
+    kernel = watching(start())
+    kernel.manager.signal_kernel(signal.SIGTERM)
+    kernel.wait(lambda: not kernel.manager.is_alive())
+    kernel.restart(now=True)
+    watching(kernel).die(f"os.write(2, {PROBLEM.encode()!r}); import time; time.sleep(2); os.kill(os.getpid(), 15)")
+    text = notice(kernel)
+    assert "ended abruptly in cell 3\n" in text
+    assert "✖ Another program ended it, with SIGTERM" in text
+    assert "[cudnn-version-mismatch]" not in text
+
+
+def test_an_exit_is_named_and_a_forks_exit_is_not(start):
+    kernel = watching(start())
+    kernel.die("os._exit(0)")
+    text = notice(kernel)
+    assert "exit status 0" in text
+    assert "RAM" not in text
+    kernel.die(f"import os\nif not os.fork(): os._exit(7)\nos.wait(); {KILL}")
+    assert "killed from outside" in notice(kernel)
+
+
+def test_a_kernel_that_leaves_because_its_server_has_gone_leaves_no_record(start, records):
+    kernel = watching(start())
+    kill(kernel, "os.getppid = lambda: 1; import time; time.sleep(600)")  # what ipykernel looks at, once a second
+    assert list(records.iterdir()) == []
+
+
+def test_the_notice_is_out_before_the_next_line_dies_too(start):
+    kernel = watching(start())
+    kernel.die("os.abort()")
+    cell = kernel.send("%load_ext tfnbcheck\nimport os, time; time.sleep(0.01); os.abort()")
+    kernel.wait(lambda: not kernel.manager.is_alive())
+    with suppress(AssertionError):
+        kernel.idle(1)  # it ends with the last message of a dead kernel
+    assert "crashed in cell 3\n" in cell.shown
+
+
+def test_cells_keep_their_numbers_after_a_silent_load_and_the_report_keeps_the_crash(start):
+    kernel = start()
+    for code in (NO_CORE, "1", "2"):
+        kernel.run(code)
+    kernel.run("get_ipython().extension_manager.load_extension('tfnbcheck')", silent=True)
+    kernel.run("if 1:\n    1\n  2")
+    kernel.die("os.write(2, b'last words\\n'); os.abort()")
+    assert "crashed in cell 5\n" in notice(kernel)
+    kernel.run("1")
+    report = kernel.run("%tfcheck report").shown
+    assert report.index("crashed in cell 5") < report.index("last words") < report.index("This kernel")
+
+
+@pytest.mark.parametrize(
+    ("code", "kind", "is_told_of_ram"),
+    [
+        ("os.abort()", "aborted", False),
+        ("import ctypes; ctypes.string_at(0)", "faulted", False),
+        ("os.kill(os.getpid(), 15)", "terminated", False),
+        ("os.kill(os.getpid(), 9)", "killed", True),
+        ("os._exit(3)", "exited", False),
+    ],
+)
+def test_each_way_to_end_is_told_apart_and_only_a_kill_hears_of_ram(code, kind, is_told_of_ram):
+    done = subprocess.run([sys.executable, "-X", "faulthandler", "-c", f"{NO_CORE}; {code}"], capture_output=True)
+    crash = examine(None, done.stderr, None, Death.from_returncode(done.returncode))
+    assert crash.death.kind == kind
+    assert ("RAM" in str(crash.cause.to_dict())) == is_told_of_ram
+    assert examine(None, done.stderr, None).death.kind == (kind if crash.crashed else "vanished")
+
+
+def test_the_exit_codes_of_windows_are_told_apart():
+    codes = {3221225477: "faulted", -1073741819: "faulted", 3221226505: "aborted", 3: "exited"}
+    assert {code: Death.from_returncode(code).kind for code in codes} == codes
 
 
 def test_a_handler_that_the_user_sets_for_termination_outlasts_unloading(start):

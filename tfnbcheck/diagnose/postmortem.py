@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from ..frameworks.choice import active
 from ..logs import formats
+from ..model.deaths import Death
 from ..model.events import Snapshot
 from ..model.facts import Facts
 from ..model.findings import Crash, Finding
@@ -15,7 +16,7 @@ from ..model.messages import Sighting
 from ..model.repairs import CRASH, Failure
 from ..rules.catalog import BY_ID
 from ..rules.conflicts import IMPORT_CLASH
-from ..rules.crash import CRASHED
+from ..rules.crash import CRASHED, unexplained_death
 from ..rules.memory import HOST_MEMORY, killed
 from .judge import fixes_for, roles_of
 from .repairs import SEARCH
@@ -28,39 +29,60 @@ _STACK = re.compile(
     r"Current thread|Thread 0x|Stack \(most recent|Extension modules:|\s*$"
     r"|\s+(?:File \"|Binary file |\.\.\.$|<no Python frame|<truncated|<cannot get|Garbage-collecting)"
 )
+# faulthandler's words for the signals that the processor raises, and for Windows' exceptions.
+_FAULT = re.compile(
+    r"Fatal Python error: (?:Segmentation fault|Bus error|Floating.point exception|Illegal instruction)"
+    r"|Windows fatal exception"
+)
 _IMPORTING = re.compile(r'-packages[/\\](\w+)[^"\n]{0,300}", line \d+ in <module>')
 _RUNNING = re.compile(r'-packages[/\\]([\w/\\]{1,300})\.py", line')
 
 
-def examine(cell: int | None, output: bytes, facts: Facts | None) -> Crash:
+def examine(cell: int | None, output: bytes, facts: Facts | None, death: Death | None = None) -> Crash:
+    """`death` is for a caller who knows how the process ended. Otherwise that is read from the output."""
     lines = [line[:500] for line in formats.clean(output).splitlines() if not _STACK.match(line)]
-    crashed = any(map(_is_fatal, lines[-FATAL_WITHIN:]))
+    death = death or _death_shown_by(lines[-FATAL_WITHIN:])
     earlier, last = lines[-FATAL_WITHIN:-LAST_LINES], lines[-LAST_LINES:]
     last = [line for line in earlier if _is_fatal(line)][-1:] + last
-    seen = read_log([(None, output if crashed else output + b"\nKilled\n")])
+    is_deliberate = death.kind == "terminated" or death.status == 0
+    cause = None if is_deliberate else _cause_in(output, facts, death)
+    failure = None
+    if death.is_crash and facts and facts.install:
+        stack = formats.clean(output).rpartition("Fatal Python error")[2]
+        failure = _fatal_import(stack, facts)
+        if cause is None:
+            if failure:
+                cause = _import_clash(failure.imports[-1], facts)
+            else:
+                failure = _fatal_call(stack)
+    cause = replace(cause, evidence=(), blocks=False) if cause else unexplained_death(death)
+    return Crash(cell, tuple(last), death, cause, failure)
+
+
+def _death_shown_by(lines: list[str]) -> Death:
+    fatal = [line for line in lines if _is_fatal(line)]
+    if not fatal:
+        return Death("vanished")
+    return Death("faulted" if _FAULT.search(fatal[-1]) else "aborted")
+
+
+def _cause_in(output: bytes, facts: Facts | None, death: Death) -> Finding | None:
+    """None if the lines say no more than that it died."""
+    seen = read_log([(None, output + b"\nKilled\n" if death.may_be_for_ram else output)])
     sightings = tuple(sighting for sighting in seen if not _was_survived(sighting))
-    if crashed and not roles_of(sightings) & {"fatal", "broken", "indirect"}:
+    if death.is_crash and not roles_of(sightings) & {"fatal", "broken", "indirect"}:
         sightings += read_log([(None, b"Aborted\n")])
     report = diagnose(Snapshot(sightings, facts and replace(facts, process=replace(facts.process, ended=True))))
     causes = [one for one in report.problems if one.count and one.severity == "broken"]
     # A cause that the framework's own fatal line names comes before one that is only in the lines above it.
     cause = min(causes, key=lambda one: not any(_is_fatal(line, "N") for line in one.evidence), default=None)
-    failure = None
-    if crashed and facts and facts.install:
-        stack = formats.clean(output).rpartition("Fatal Python error")[2]
-        failure = _fatal_import(stack, facts)
-        if cause is None or cause.id == CRASHED:
-            if failure:
-                cause = _import_clash(failure.imports[-1], facts)
-            else:
-                failure = _fatal_call(stack)
-    return Crash(cell, tuple(last), crashed, cause and replace(cause, evidence=(), blocks=False), failure)
+    return None if cause is None or cause.id == CRASHED else cause
 
 
 def with_size(crash: Crash, last: Footprint, kills: int | None) -> Crash:
     """Adds how large a kernel was that was killed from outside. `kills` is the system's count of such kills, now."""
     cause = crash.cause
-    if cause is None or not (cause.id == HOST_MEMORY or (cause.id == CRASHED and not crash.crashed)):
+    if cause is None or not (cause.id == HOST_MEMORY or (cause.id == CRASHED and crash.death.may_be_for_ram)):
         return crash
     note = killed(last, was_counted=None if kills is None or last.kills is None else kills > last.kills)
     if note.severity is None:

@@ -14,6 +14,8 @@ from ..store import remembered
 from . import handover
 from .before_import import BeforeImport
 
+HOW_TO_FORGET = "To take that back, run `%load_ext tfnbcheck` and then `%tfcheck undo`."
+
 
 class _Remembered(BeforeImport):
     """Applies the remembered fixes just before the framework's code first runs."""
@@ -33,7 +35,7 @@ def _replay() -> None:
 
     outcomes = plan.replay()
     if fixed := [outcome.fix.title for outcome in outcomes if outcome.status == "fixed" and outcome.fix]:
-        print(f"tfnbcheck applied what you asked it to remember: {'; '.join(fixed)}.")
+        print(f"tfnbcheck applied what you asked it to remember: {'; '.join(fixed)}. {HOW_TO_FORGET}")
     for outcome in outcomes:
         if outcome.status != "fixed":
             print(redact.own(": ".join(filter(None, ["tfnbcheck", outcome.cause, outcome.message]))), file=sys.stderr)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Mapping, Sequence
 
+from ..fixes.startup import HOW_TO_FORGET
 from ..frameworks.choice import active
 from ..model.findings import Finding, Report
 from ..model.fixes import Fix, Outcome
@@ -27,6 +28,7 @@ class Slot:
     finding: Finding | None = None
     buttons: Buttons | None = None
     fixed_in: Cell | None = None
+    is_repeat: bool = False  # the forecast was asked for again here, so a card in another cell is no answer
 
     @classmethod
     def at(cls, cell: Cell, card: str = "", controls: str = "") -> Slot:
@@ -51,10 +53,11 @@ class Cards:
         self._lines = [reserved] if reserved else []  # the forecast, and what is left of cards whose cause has gone
         self._home = reserved.card.cell if reserved else None  # where the next forecast's cards go
         self._cleared: dict[str, int] = {}  # faults that went with their cell's output, and when each was last seen
+        self._fixed: Mapping[str, Fix] = {}  # as last shown
         self.clicked: dict[str, Sequence[Outcome]] = {}  # what came of each cause's button
 
     def note_start(self, cell: Cell) -> bool:
-        """Whether this cell's start cleared something that still holds. What happened once comes back if it recurs."""
+        """Whether the cell has cleared or asked for something that holds. What happened once returns if it recurs."""
         lines = [slot for slot in self._lines if not slot.card.is_cleared_by(cell)]
         is_lasting = len(lines) < len(self._lines)
         for cause, slot in list(self._past.items()):
@@ -69,7 +72,14 @@ class Cards:
                     is_lasting = True
         if is_lasting:
             self._lines, self._home = [*lines, Slot.at(cell)], cell
-        return is_lasting
+        if cell.asks_for_forecast:
+            self._repeat_forecast(cell)
+        return is_lasting or cell.asks_for_forecast
+
+    def _repeat_forecast(self, cell: Cell) -> None:
+        if not any(slot.card.cell is cell and slot.finding is None for slot in self._lines):
+            self._lines.append(replace(Slot.at(cell), is_repeat=True))
+            self._home = cell
 
     def has(self, finding: Finding, cell: Cell) -> bool:
         slot = self._cards.get(finding.id)
@@ -80,6 +90,7 @@ class Cards:
         return self.has(finding, cell) and (finding.count <= len(finding.evidence) or bool(finding.dump))
 
     def show(self, report: Report, fixed: Mapping[str, Fix], cell: Cell) -> None:
+        self._take_back(fixed, cell)
         for finding in report.problems:
             self._take_over_symptoms(finding, cell)
             if self._has_recurred(finding, cell):
@@ -102,6 +113,16 @@ class Cards:
                 self._fill_line(slot, report, fixed, cell)
         if report.facts:
             self._home = None
+
+    def _take_back(self, fixed: Mapping[str, Fix], cell: Cell) -> None:
+        """The buttons of a card that stays say what their click did. After an undo they start afresh."""
+        undone, self._fixed = self._fixed.keys() - fixed.keys(), fixed
+        for cause in undone:
+            self.clicked.pop(cause, None)
+            for slot in filter(None, (self._cards.get(cause), self._past.get(cause))):
+                if slot.buttons and slot.finding:
+                    slot.remove_buttons(cell)
+                    self._add_buttons(slot, slot.finding, cell)
 
     def _take_over_symptoms(self, finding: Finding, cell: Cell) -> None:
         """A symptom's card gives way to its cause."""
@@ -164,7 +185,7 @@ class Cards:
     def _fill_line(self, slot: Slot, report: Report, fixed: Mapping[str, Fix], cell: Cell) -> None:
         """Every line is kept true, so that none goes on promising a GPU that has since been lost."""
         outcomes = self._what_became_of(slot, fixed)
-        verdict = self._verdict(report) if slot is self._lines[-1] or not outcomes else None
+        verdict = self._verdict(report, slot) if slot is self._lines[-1] or not outcomes else None
         if cell.in_terminal:  # it cannot take a line back, and would print it again at each change
             self._lines.remove(slot)
         markup, plain = html.outcomes(outcomes), text.outcomes(outcomes)
@@ -186,11 +207,12 @@ class Cards:
             return []
         return [Outcome("", "fixed", "", fix)]
 
-    def _verdict(self, report: Report) -> summary.Headline | None:
+    def _verdict(self, report: Report, slot: Slot) -> summary.Headline | None:
         """Only what lasts, and keeps the framework from working on the GPU. An incident has its card or traceback."""
         findings = tuple(one for one in report.problems if one.severity == "broken" and not one.incident)
         lasting = replace(report, findings=findings, unexplained=())
-        if report.facts is None or (lasting.root and lasting.root.id in self._cards):
+        card = self._cards.get(lasting.root.id) if lasting.root else None
+        if report.facts is None or (card and (card.card.cell is slot.card.cell or not slot.is_repeat)):
             return None
         headline = summary.headline(lasting)
         if active().log_level(report.facts.process.env) == 3:
@@ -203,6 +225,7 @@ class Cards:
         slot = self._cards.get(cause) or self._past.get(cause)
         if slot and slot.finding and (fix := slot.finding.automatic):
             words = f"Remembered: {fix.title}. The kernel was restarted for it, so run your cells again."
+            words += f" {HOW_TO_FORGET}"
             slot.card.put(bundle(html.line("ok", words), words), cell)
 
     def close(self, cell: Cell) -> None:

@@ -17,6 +17,7 @@ class Cell:
     def __init__(self, shell: Any, identity: str | None = None, number: int = 0) -> None:
         self.number, self.thread, self.started_at = number, threading.get_ident(), time.monotonic()
         self.has_run_to_report = False  # the screen's thread sets it. The end of any other cell need not wait for that
+        self.asks_for_forecast = False  # it has loaded the extension again
         self.identity: str | None = identity or ipython.colab_cell(shell)  # the same each time the cell is run
         self.in_terminal, self.attended = ipython.is_terminal(shell), ipython.is_attended(shell)
         self._stream, self._publisher = ipython.real_stderr(shell), shell.display_pub
@@ -26,11 +27,17 @@ class Cell:
     def write(self, text: str) -> None:
         self._context.copy().run(self._stream.write, text)
 
-    def show(self, data: dict[str, Any], metadata: dict[str, Any] | None = None, replace: str | None = None) -> str:
+    def show(
+        self,
+        data: dict[str, Any],
+        metadata: dict[str, Any] | None = None,
+        replace: str | None = None,
+        transient: dict[str, Any] | None = None,
+    ) -> str:
         """Add an output, or replace one in any cell. Returns its id. A terminal gets new text only."""
         key = replace or os.urandom(8).hex()
         if not self.in_terminal:
-            options = {"transient": {"display_id": key}, "update": replace is not None}
+            options = {"transient": {**(transient or {}), "display_id": key}, "update": replace is not None}
             data = data or {"text/plain": ""}  # nbconvert warns of an output that has no type
             with ipython.addressed_to(self._publisher, self._request):
                 self._context.copy().run(self._publisher.publish, data, metadata or {}, **options)

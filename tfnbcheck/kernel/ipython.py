@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import os
 import re
 import signal
 import sys
@@ -24,6 +25,16 @@ def is_attended(shell: Any) -> bool:
 def running_result(shell: Any) -> Any:
     """The `ExecutionResult` of the cell that is running. There is none in a start-up file."""
     return getattr(shell.displayhook, "exec_result", None)
+
+
+def cells_before(shell: Any) -> int:
+    """How many cells have had a number, without the one that is running."""
+    result = running_result(shell)
+    if result is None or result.info.silent:
+        return int(shell.execution_count) - 1
+    if result.info.store_history:
+        return int(result.execution_count) - 1
+    return max(len(shell.history_manager.input_hist_raw) - 2, 0)  # inside another cell, as under `%%capture`
 
 
 def cell_of(shell: Any, file: str) -> int | None:
@@ -111,6 +122,29 @@ def interruptible() -> Iterator[None]:
 
 def send_on_comm(shell: Any, comm_id: str, data: dict[str, Any]) -> None:
     shell.kernel.session.send(shell.kernel.iopub_socket, "comm_msg", {"comm_id": comm_id, "data": data})
+
+
+def await_sending(shell: Any) -> None:
+    """ipykernel sends output from a thread of its own, in order, and a flush waits for that thread."""
+    real_stderr(shell).flush()
+
+
+def is_served(shell: Any) -> bool:
+    """Whether Jupyter Server has started this kernel, so that its page may have the lab extension."""
+    return not is_terminal(shell) and "JPY_SESSION_NAME" in os.environ
+
+
+def is_asked_before_termination(shell: Any) -> bool:
+    """Whether a restart begins with a request that is heard during a cell. VS Code's is a bare SIGTERM."""
+    if is_terminal(shell):
+        return True  # nothing restarts it
+    hears = getattr(shell.kernel, "control_thread", None) is not None  # from ipykernel 6
+    return hears and "JPY_PARENT_PID" in os.environ and not vs_code_notebook(shell)
+
+
+def is_leaving_with_the_server() -> bool:
+    """Whether this is the thread by which ipykernel exits once the process that started it has gone."""
+    return type(threading.current_thread()).__name__.startswith("ParentPoller")
 
 
 def connection_file(shell: Any) -> str | None:

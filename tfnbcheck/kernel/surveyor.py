@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
-from typing import Callable
+from typing import TYPE_CHECKING, Callable
 
 from .. import forks
 from ..model.events import CrashFound, FailureSeen
@@ -12,6 +12,9 @@ from ..state import STATE
 from ..store.crashes import Remains
 from ..workers import Job, Worker
 from .notebook import Notebook
+
+if TYPE_CHECKING:
+    from ..model.findings import Crash
 
 LONGEST_WAIT = 8.0  # seconds for which one reading can hold up the cells, all together
 _PART = "reading of the facts"
@@ -70,8 +73,8 @@ class Surveyor:
         if not survey.facts_still_hold():
             self._await(self.ask(), patience)
 
-    def examine(self, remains: Remains) -> None:
-        self._examination = self._submit("crash notice", lambda: _examine(remains))
+    def examine(self, remains: Remains, then: Callable[[Crash], None]) -> None:
+        self._examination = self._submit("crash notice", lambda: then(_examine(remains)))
 
     def await_examination(self) -> None:
         if self._examination:
@@ -99,15 +102,16 @@ class Surveyor:
         return self._worker.submit(run)
 
 
-def _examine(remains: Remains) -> None:
+def _examine(remains: Remains) -> Crash:
     from .. import survey
     from ..diagnose.postmortem import examine, with_size
     from ..probes import host
     from ..rules.crash import CRASHED
 
-    crash = examine(remains.cell, remains.output, survey.read_facts())
+    crash = examine(remains.cell, remains.output, survey.read_facts(), remains.death)
     if remains.footprint:
         crash = with_size(crash, remains.footprint, host.footprint().kills)
     if crash.failure:
         STATE.post(FailureSeen(crash.failure, is_explained=bool(crash.cause and crash.cause.id != CRASHED)))
     STATE.post(CrashFound(crash))
+    return crash

@@ -7,17 +7,16 @@ import sys
 import time
 from typing import TYPE_CHECKING, Any, Callable
 
-from ..capture import signals
 from ..capture.exceptions import note_exception
 from ..capture.hooks import Hooks
 from ..frameworks.tensorflow.names import MODULE
 from ..model.events import CellEnded, CellStarted
-from ..probes import host
 from ..state import STATE
-from ..store.crashes import Journal
+from ..store.crashes import Place, Remains
 from . import ipython, messages
 from .cell import Cell
-from .identity import identities
+from .crash_notice import PART as CRASH_NOTICE
+from .crash_notice import CrashNote, CrashNotice
 from .notebook import RUNS, Activity, Notebook
 from .screen import Screen
 from .settings import Settings
@@ -40,15 +39,15 @@ class Watcher:
         self.notebook = Notebook(shell, settings)
         self._screen = Screen(self.notebook, self._tick)
         self._surveyor = Surveyor(self.notebook, on_news=self._screen.wake)
-        self._hooks, self._traces = Hooks(), Hooks()
-        self._journal: Journal | None = None
+        self._hooks = Hooks()
+        self._crash_notice = CrashNotice(self.notebook, self._screen, self._surveyor)
+        self._crash_note: CrashNote | None = None
         self._capture: Capture | None = None
         self._presenter: Presenter | None = None
         self._reserved: tuple[str, str] | None = None  # two outputs of the load cell, for the forecast
         self._info: object = None  # of the running cell; `%%capture` runs another inside it
         self._number = 0  # of the last cell that had one
         self._at_start = self._drawn = STATE.snapshot  # the second is the last that a cell's end waited for
-        self._sized_after = 0.0  # the end of the last cell after which the journal got the kernel's size
         self._is_running = self._has_looked_for_crash = False
 
     def start(self) -> None:
@@ -61,6 +60,7 @@ class Watcher:
             hooks.callback(shell.events.unregister, event, guarded)
         messages.listen(notebook, hooks)
         hooks.replace(STATE, "catch_up", notebook.guard("capture", self._catch_up))
+        hooks.around(shell.extension_manager, "load_extension", self._load_again)
         if hasattr(getattr(shell, "kernel", None), "do_shutdown"):
             hooks.before(shell.kernel, "do_shutdown", lambda *_, **__: self.stop())
         atexit.register(self.stop)
@@ -68,18 +68,29 @@ class Watcher:
         result = ipython.running_result(shell)
         page = None if notebook.in_terminal else ipython.requesting_page(shell)
         notebook.was_asked = bool(result or page)  # a start-up file has neither
+        self._number = ipython.cells_before(shell)
         if result and not result.info.silent:
-            self._number = (result.execution_count or 1) - 1
             cell = self._enter(result.info)
             waiting = {} if cell.in_terminal else {"text/plain": "tfnbcheck is looking at this environment…"}
             self._reserved = cell.show(waiting), cell.show({})
         self._surveyor.start()
         self._screen.start()
+        self._look_for_crash()
+
+    def _load_again(self, load: Callable[[str], object], module_str: str) -> object:
+        """A start-up file or the page may have loaded it first. The cell still gets the forecast that it asks for."""
+        answer, activity = load(module_str), self.notebook.activity
+        if module_str != "tfnbcheck" or answer != "already loaded" or not (activity.cell and activity.is_busy):
+            return answer
+        self.notebook.was_asked = activity.cell.asks_for_forecast = True
+        self.notebook.started.append(activity.cell)
+        self.notebook.guard("display", self.show_now)()
+        return None
 
     def _start_capture(self) -> None:
         try:
-            self._journal = Journal(identities(self.notebook.shell))
-            self._capture = Capture(self.notebook, self._journal.spool)
+            self._crash_note = CrashNote(self.notebook)
+            self._capture = Capture(self.notebook, self._crash_note.journal.spool)
         except OSError as error:
             reason = error.strerror or error
             self.notebook.write(
@@ -87,9 +98,7 @@ class Watcher:
             )
             return
         self._capture.start()
-        with STATE.guarded("crash traces"):
-            signals.trace_crashes(self._traces)
-            signals.trace_termination(self._traces, self._journal.fileno())
+        self._crash_note.trace()
 
     def stop(self) -> None:
         if self.notebook.is_forked or not self._is_running:
@@ -102,9 +111,8 @@ class Watcher:
         steps.callback(self._screen.call, "display", self._close_presenter)
         if self._capture:
             steps.callback(self._capture.close)
-        if self._journal:
-            steps.callback(self._journal.discard)  # early, since a restart allows only seconds
-        steps.callback(self._traces.close)
+        if self._crash_note:
+            steps.callback(self._crash_note.close)  # early, since a restart allows only seconds
         with STATE.guarded("unloading"):
             steps.close()
 
@@ -150,18 +158,20 @@ class Watcher:
         """Wait while the screen's thread does this."""
         self._screen.call(part, lambda: self._present(job))
 
-    def look_for_crash(self) -> None:
-        """Once, and not before there is somewhere to show it, because the record is then removed."""
-        if self._journal and not self._has_looked_for_crash:
-            self._has_looked_for_crash = True
-            with STATE.guarded("crash notice"):
-                self._journal.identify(identities(self.notebook.shell))  # VS Code has named the notebook by now
-                if remains := self._journal.claim():
-                    self._surveyor.examine(remains)
+    def tell_of_crash(self, remains: Remains) -> None:
+        """For the lab extension's request, which is no cell."""
+        self._crash_notice.show(remains, Cell(self.notebook.shell))
 
-    def _mark(self, number: int | None) -> None:
-        if self._journal:
-            self._journal.mark(number, self._capture.spool.offset if self._capture else 0)
+    def _look_for_crash(self) -> None:
+        cell = self.notebook.activity.cell
+        if cell and self._crash_note and not self._has_looked_for_crash:
+            self._has_looked_for_crash = True
+            with STATE.guarded(CRASH_NOTICE):
+                self._crash_notice.begin(self._crash_note.journal, cell)
+
+    def _mark(self, number: int | None, place: Place | None = None) -> None:
+        if self._crash_note:
+            self._crash_note.journal.mark(number, self._capture.spool.offset if self._capture else 0, place)
 
     def _enter(self, info: Any) -> Cell:
         notebook, cell = self.notebook, Cell(self.notebook.shell, getattr(info, "cell_id", None), self._number + 1)
@@ -170,10 +180,9 @@ class Watcher:
         notebook.started.append(cell)
         notebook.activity = Activity(cell, notebook.activity.first_cell or cell, True, notebook.activity.ended_at)
         self._screen.wake_if_dozing()
-        self.look_for_crash()
         if self._capture:
             self._capture.begin_cell()
-        self._mark(cell.number)
+        self._mark(cell.number, Place.of(cell.identity, info.raw_cell))
         return cell
 
     def _begin(self, info: Any) -> None:
@@ -184,16 +193,17 @@ class Watcher:
             if notebook.activity.is_busy or is_hidden:
                 return
         self._enter(info)
+        self._look_for_crash()
 
     def _end(self, result: Any) -> None:
         notebook = self.notebook
         cell = notebook.activity.cell
+        self._number = (result and result.execution_count) or self._number  # also of one that could not be parsed
         if cell is None or not notebook.activity.is_busy:
             return
         # After an interrupt outside the user's code, IPython makes up a result with another `info`, or has none.
         is_outermost = result is None or result.info is self._info or result.info.store_history
         try:
-            self._number = (result and result.execution_count) or self._number
             if isinstance(error := result and result.error_in_exec, Exception):
                 cells = [*notebook.shell.history_manager.input_hist_raw, result.info.raw_cell]
                 notebook.guard("reading of exceptions", note_exception)(error, cells)
@@ -233,31 +243,18 @@ class Watcher:
         if self._presenter is None:
             from .presenter import Presenter  # the slow imports
 
-            self._presenter = Presenter(
-                self.notebook, self._screen, self._surveyor, self._at_start, self._reserved, self.look_for_crash
-            )
+            self._presenter = Presenter(self.notebook, self._screen, self._surveyor, self._at_start, self._reserved)
         job(self._presenter)
 
     def _tick(self) -> None:
-        if self._journal:
-            self._journal.touch()
-            self._note_size(self._journal)
+        if self._crash_note:
+            self._crash_note.tick()
         if self._is_running:
             self._present(lambda presenter: presenter.tick())
         if self.notebook.has_failed("display") and self._capture and self._capture.reader.is_sorting:
             self._capture.reader.stop_sorting()  # no card or fold can account for a line any more
             held = self._capture.reader.held
             self.notebook.write(f"Native lines held back until now: {held:,}. `%tfcheck log` shows them.\n")
-
-    def _note_size(self, journal: Journal) -> None:
-        """A kernel that is killed for want of RAM gets no moment to say how large it was."""
-        activity = self.notebook.activity
-        is_due = activity.is_busy or self._sized_after != activity.ended_at
-        if is_due and sys.platform != "win32":  # Windows kills nothing for want of memory
-            self._sized_after = activity.ended_at
-            if journal.is_size_due(host.resident()):
-                with STATE.guarded("crash notice"):
-                    journal.note_size(host.footprint())
 
     def _close_presenter(self) -> None:
         """Account for the lines that were held back, and take down what would be dead."""

@@ -2,23 +2,71 @@
 
 from __future__ import annotations
 
+from ..model.deaths import Death
 from ..model.facts import Facts
+from ..model.findings import Finding
+from ..model.fixes import Fix
 from .advice import running as advice
 from .base import Evidence, Note, Rule, native_only
 
 CRASHED = "kernel-crashed"
 
 
-def _how(seen: Evidence, facts: Facts | None) -> Note | None:
-    if facts is None:
-        return None
-    if not facts.process.ended:
+_FIND_THE_LINE = (
+    "Find the line that does it by running the code in smaller parts. If it is an import, change the order of the "
+    "imports. If it is a call, install the package that it belongs to again, or try another version of that package."
+)
+
+
+def _whose(_: Evidence, facts: Facts | None) -> Note | None:
+    if facts and not facts.process.ended:
         return Note("harmless", "Another process ended", "It was not this kernel.")
-    if seen.text.strip() == "Killed":
-        detail = "That is most often the system running out of RAM. A forced restart of a busy kernel looks the same."
-        return Note(title="It was killed from outside, with no message", detail=detail)
-    detail = "No rule knows its last lines. The fault is in native code, which need not be TensorFlow's."
-    return Note(title="Native code crashed", detail=detail)
+    return None
+
+
+def _words(death: Death) -> tuple[str, str, str]:
+    """A title, what it means, and what to do."""
+    if death.kind == "aborted":
+        return (
+            "Native code gave up and ended the process",
+            "A library called `abort()`, as libraries do when one of their own checks fails. The library need not be "
+            "TensorFlow.",
+            f"Read the last lines, where the library often says why. {_FIND_THE_LINE}",
+        )
+    if death.kind == "faulted":
+        return (
+            "Native code crashed",
+            "This is a bug in a compiled library, or two libraries that do not fit together. The library need not be "
+            "TensorFlow.",
+            _FIND_THE_LINE,
+        )
+    if death.kind == "terminated":
+        return (
+            f"Another program ended it, with {death.signal or 'a signal'}",
+            "This was no crash. The usual senders are the `kill` command, a job's time limit, a server that stops idle "
+            "sessions, and a guard against full memory such as earlyoom.",
+            "If you did not end it yourself, check the limits of your job or server. In a long run, save checkpoints, "
+            "so that you can go on from the last one.",
+        )
+    if death.kind == "exited":
+        return (
+            f"The code itself ended the process, with exit status {death.status}",
+            "This was no crash. A call such as `os._exit()` ends the process at once, with no traceback.",
+            "If you did not mean that, look for such a call in your code and in the packages that it calls.",
+        )
+    other = "A forced restart of a busy kernel looks the same, and so does a native library that calls `exit()`."
+    return (
+        "It was killed from outside, with no message",
+        f"That is most often the system running out of RAM. {other if death.kind == 'vanished' else ''}".strip(),
+        "Watch RAM while you repeat the run. If it runs out, use smaller batches, or give the job, the container or "
+        'WSL more memory. On Linux, `dmesg` says "Killed process" when the system has done this.',
+    )
+
+
+def unexplained_death(death: Death) -> Finding:
+    """For a process whose last lines name no cause. All that is known is how it ended."""
+    title, detail, steps = _words(death)
+    return Finding(CRASHED, "broken", title, detail, fixes=(Fix("by-hand", "What to do", steps=steps),))
 
 
 RULES = (
@@ -53,7 +101,7 @@ RULES = (
             {segmentation fault|killed|abort|bus error} {python|ipython}
         """,
         unless="^{Aborted: ... retry|AbortedError|Aborted!|Aborted by}",
-        refine=_how,
+        refine=_whose,
         advise=advice.crash,
     ),
 )

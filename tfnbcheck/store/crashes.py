@@ -8,13 +8,16 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import sys
 import tempfile
 import time
+import zlib
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..model.deaths import Death
 from ..model.footprint import Footprint
 
 FORMAT = 1
@@ -23,16 +26,45 @@ MAX_RECORDS = 50
 TAIL = 32 << 10
 # The format also has a `line`. It is written empty and never read, because a cell's source can hold a secret.
 _FIELDS: dict[str, Any] = {"format": int, "of": list, "cell": (int, type(None)), "offset": int}
-# A note starts with a field of fixed width, so that another thread can write there. Older notes lack it.
-_SIZE_WIDTH = 80
 _SIZE_EVERY = 10.0  # seconds, unless the size has changed by a fiftieth
-_own_notes: set[Path] = set()  # an interrupt can leave one behind, and a process's own lock does not keep it out
+_PULSE_EVERY = 0.4
+# Jupyter sends SIGTERM only to a kernel that has ignored its request to shut down for 2.5 seconds. One whose Python
+# threads were running this shortly before the signal would have obeyed, so the signal was somebody else's.
+_PULSE_LASTS = 1.5
+_CELL_ID = re.compile(r"[\w-]{1,64}", re.ASCII)  # as nbformat has them. VS Code's hold the notebook's path
+# This process's, the current one last. An interrupt can leave one behind, and its own lock does not keep a process out.
+_own_notes: list[Path] = []
+
+
+class _Slot(NamedTuple):
+    """A part of the note with a fixed place, so that it changes in one write, from any thread."""
+
+    start: int
+    end: int
+
+
+# Older notes lack `memory`, `pulse`, `exit` and `place`.
+_SIZE, _PULSE, _EXIT, _CELL = _Slot(1, 80), _Slot(80, 112), _Slot(112, 144), _Slot(144, 304)
+
+
+class Place(NamedTuple):
+    """By which a page finds the cell that ran last. Before nbformat 4.5, ids do not outlast a page."""
+
+    id: str = ""
+    checksum: int | None = None  # Adler-32 of its source, which is too little to tell what the source was
+
+    @classmethod
+    def of(cls, identity: object, source: str) -> Place:
+        is_plain = isinstance(identity, str) and _CELL_ID.fullmatch(identity)
+        return cls(str(identity) if is_plain else "", zlib.adler32(source.encode(errors="replace")))
 
 
 class Remains(NamedTuple):
     cell: int | None
     output: bytes
     footprint: Footprint | None = None
+    death: Death | None = None  # where the note shows it. A crash shows in the output
+    place: Place = Place()
 
 
 def private_folder() -> Path:
@@ -47,48 +79,65 @@ def private_folder() -> Path:
 
 
 class Journal:
-    """This kernel's note. The thread that runs the cells writes it, and one other may write its size."""
+    """This kernel's note. The thread that runs the cells writes it, and another may write its size and pulse."""
 
     def __init__(self, identities: list[str]) -> None:
         self._note = private_folder() / f"{os.getpid()}-{os.urandom(4).hex()}.json"
-        _own_notes.add(self._note)
+        _own_notes.append(self._note)
         self.spool = self._note.with_suffix(".spool")
         self._file = open(self._note, "xb", 0, opener=lambda path, flags: os.open(path, flags, 0o600))  # noqa: SIM115
         _lock(self._file.fileno())
         self._length, self._touched = 0, time.monotonic()
-        self._size, self._sized_at = 0, 0.0
-        with suppress(OSError):
-            self._file.seek(0)  # on Windows, taking the lock has moved far past the end
-            self._file.write(_size_field(None))
-        self.identify(identities)
+        self._size, self._sized_at, self._pulse = 0, 0.0, 0.0
+        self._place = Place()
+        self._put(_Slot(0, _CELL.end), "{")
         self.mark(None, 0)
+        self.identify(identities)
+
+    def _put(self, slot: _Slot, text: str) -> None:
+        data = text.encode().ljust(slot.end - slot.start)
+        try:
+            if sys.platform == "win32":  # there, no other thread writes
+                self._file.seek(slot.start)
+                self._file.write(data)
+            else:
+                os.pwrite(self._file.fileno(), data, slot.start)
+        except (OSError, ValueError):
+            pass
 
     def identify(self, identities: list[str]) -> None:
         """`identities` are names that this kernel shares with the notebook's earlier kernels, and with no others."""
-        self._identities = identities
-        self._head = json.dumps({"format": FORMAT, "of": identities, "line": ""})[1:-1]
+        rest = json.dumps({"format": FORMAT, "of": identities, "line": ""})[1:]
+        self._length = max(self._length, _CELL.end + len(rest))
+        self._put(_Slot(_CELL.end, self._length), rest)
+        with suppress(OSError, ValueError):
+            self._file.seek(self._length)
 
     def fileno(self) -> int:
-        """Anything that is written here, after the note, shows that the kernel was asked to end."""
+        """Anything that is written here, after the note, shows that the kernel got SIGTERM."""
         return self._file.fileno()
 
-    def mark(self, cell: int | None, offset: int) -> None:
-        note = f'{self._head}, "cell": {cell or "null"}, "offset": {offset}}}'.encode()
-        self._length = max(self._length, len(note))  # each note covers the whole of the last, in one write
-        try:
-            self._file.seek(_SIZE_WIDTH)
-            self._file.write(note.ljust(self._length))
-        except (OSError, ValueError):
-            pass
+    def mark(self, cell: int | None, offset: int, place: Place | None = None) -> None:
+        """`offset` is where the cell's output starts in the spool. Between cells, the last place stands."""
+        self._place = identity, checksum = place or self._place
+        self._put(_CELL, f'"cell": {cell or "null"}, "offset": {offset}, "place": ["{identity}", {checksum or 0}],')
 
     def is_size_due(self, size: int) -> bool:
         return abs(size - self._size) * 50 > self._size or time.monotonic() - self._sized_at > _SIZE_EVERY
 
     def note_size(self, footprint: Footprint) -> None:
         self._size, self._sized_at = footprint.used, time.monotonic()
-        if sys.platform != "win32":
-            with suppress(OSError, ValueError):
-                os.pwrite(self._file.fileno(), _size_field(footprint), 0)
+        self._put(_SIZE, f'"memory": {json.dumps(footprint)},')
+
+    def note_pulse(self) -> None:
+        """Says that the kernel would obey a request to shut down just now."""
+        if abs(time.time() - self._pulse) > _PULSE_EVERY:
+            self._pulse = time.time()
+            self._put(_PULSE, f'"pulse": {self._pulse:.2f},')
+
+    def note_exit(self, status: int) -> None:
+        if abs(status) < 1 << 32:
+            self._put(_EXIT, f'"exit": {status:d},')
 
     def touch(self) -> None:
         """A record's age counts from the kernel's end, though its last cell may have run for days."""
@@ -102,30 +151,30 @@ class Journal:
         self._file.close()
         _remove(self._note)
 
-    def claim(self) -> Remains | None:
-        """The record of this notebook's last kernel, if it did not end cleanly. Also trims and clears the others."""
-        dead = []
-        for path in {file.with_suffix(".json") for file in self._note.parent.glob("*")} - {self._note}:
-            with suppress(OSError):
-                if path in _own_notes or not path.exists():
-                    _remove(path)
-                elif not _is_locked(path):
-                    dead.append((path.stat().st_mtime, path))
-        mine = []
-        for rank, (modified, path) in enumerate(sorted(dead, reverse=True)):
-            note = _read(path)
-            if rank >= MAX_RECORDS or time.time() - modified > MAX_AGE:
-                _remove(path)
-            elif note and any(name in note["of"] for name in self._identities):
-                mine.append(_remains(path, note))
-                _remove(path)
-            elif note:
-                _trim(path, note, modified)
-        return mine[0] if mine else None
 
+def claim(identities: list[str], is_unasked: bool = False) -> Remains | None:
+    """The record of this notebook's last kernel, if it did not end cleanly. Also trims and clears the others.
 
-def _size_field(footprint: Footprint | None) -> bytes:
-    return f'{{"memory": {json.dumps(footprint)},'.encode().ljust(_SIZE_WIDTH)
+    `is_unasked`: it is known that nobody asked Jupyter to end that kernel.
+    """
+    dead = []
+    for path in {file.with_suffix(".json") for file in private_folder().glob("*")} - set(_own_notes[-1:]):
+        with suppress(OSError):
+            if path in _own_notes or not path.exists():
+                _remove(path)
+            elif not _is_locked(path):
+                dead.append((path.stat().st_mtime, path))
+    mine = []
+    for rank, (modified, path) in enumerate(sorted(dead, reverse=True)):
+        note = _read(path)
+        if rank >= MAX_RECORDS or time.time() - modified > MAX_AGE:
+            _remove(path)
+        elif note and any(name in note["of"] for name in identities):
+            mine.append(_remains(path, note) if is_unasked or not _may_be_a_restart(path, note, modified) else None)
+            _remove(path)
+        elif note:
+            _trim(path, note, modified)
+    return mine[0] if mine else None
 
 
 def _footprint(field: Any) -> Footprint | None:
@@ -156,7 +205,7 @@ def _is_locked(path: Path) -> bool:
 
 
 def _read(path: Path) -> dict[str, Any] | None:
-    """None if it is damaged, or of a later format."""
+    """None if it is damaged, or of a later format. `requested` is the format's word for a SIGTERM."""
     with suppress(OSError, ValueError, KeyError, TypeError):
         text = path.read_text("latin-1")
         note, end = json.JSONDecoder().raw_decode(text)
@@ -165,12 +214,31 @@ def _read(path: Path) -> dict[str, Any] | None:
     return None
 
 
-def _remains(path: Path, note: dict[str, Any]) -> Remains | None:
-    output = _tail(path.with_suffix(".spool"), note["offset"])
+def _may_be_a_restart(path: Path, note: dict[str, Any], ended_at: float) -> bool:
+    if note["requested"]:
+        pulse = note.get("pulse")
+        return not (note["cell"] and isinstance(pulse, float) and abs(ended_at - pulse) < _PULSE_LASTS)
     # On Windows, VS Code restarts by a kill that leaves no trace, and the system kills nothing for want of memory.
-    if note["requested"] or (sys.platform == "win32" and note["cell"] is None and not output):
-        return None
-    return Remains(note["cell"], output, _footprint(note.get("memory")))
+    is_idle = note["cell"] is None and not _tail(path.with_suffix(".spool"), note["offset"])
+    return sys.platform == "win32" and is_idle and _death(note) is None
+
+
+def _death(note: dict[str, Any]) -> Death | None:
+    if isinstance(status := note.get("exit"), int):
+        return Death("exited", status)
+    return Death("terminated", signal="SIGTERM") if note["requested"] else None
+
+
+def _place(field: Any) -> Place:
+    with suppress(TypeError, ValueError, OverflowError):
+        identity, checksum = field
+        return Place(str(identity), int(checksum))
+    return Place()
+
+
+def _remains(path: Path, note: dict[str, Any]) -> Remains:
+    output = _tail(path.with_suffix(".spool"), note["offset"])
+    return Remains(note["cell"], output, _footprint(note.get("memory")), _death(note), _place(note.get("place")))
 
 
 def _tail(spool: Path, offset: int) -> bytes:

@@ -7,9 +7,10 @@ from typing import Iterable, Iterator, Sequence
 
 from ..model.facts import Facts, Install
 from ..model.faults import Fault
-from ..model.findings import Report
+from ..model.findings import Crash, Report
 from ..version import __version__
 from . import redact, summary
+from .text import crash_title
 
 
 def _plain(text: str) -> str:
@@ -67,9 +68,23 @@ def _tables(facts: Facts) -> Iterator[str]:
     yield from _table("Packages", ("Name", "Version"), [*versions, ("tfnbcheck", __version__)])
 
 
+def _crash(crash: Crash) -> Iterator[str]:
+    yield f"### {crash_title(crash)}"
+    if cause := crash.cause:
+        yield f"{_prose(cause.title)} ({cause.id}). {_prose(cause.detail)}"
+    if crash.last_lines:
+        yield _block(crash.last_lines)
+    yield "### This kernel"
+
+
 def report(result: Report, earlier_faults: Sequence[Fault] = (), past: Report | None = None) -> str:
-    parts = ["## tfnbcheck report", f"**{result.verdict}**: {_prose(summary.headline(result).text)}"]
+    parts = ["## tfnbcheck report"]
+    if result.crash:
+        parts += _crash(result.crash)
+    parts.append(f"**{result.verdict}**: {_prose(summary.headline(result).text)}")
     for finding in result.problems:
+        if result.crash and finding is result.crash.cause:
+            continue
         parts += [f"### {finding.id} ({finding.severity})", f"{_prose(finding.title)}. {_prose(finding.detail)}"]
         if finding.evidence:
             parts.append(_block(finding.evidence))
