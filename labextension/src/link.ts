@@ -1,6 +1,6 @@
 import { ISessionContext } from '@jupyterlab/apputils';
 import { isCodeCellModel } from '@jupyterlab/cells';
-import { IDisplayData, IMimeBundle } from '@jupyterlab/nbformat';
+import { IMimeBundle } from '@jupyterlab/nbformat';
 import { NotebookPanel } from '@jupyterlab/notebook';
 import { Kernel, KernelMessage } from '@jupyterlab/services';
 import { Signal } from '@lumino/signaling';
@@ -12,7 +12,7 @@ const PROTOCOL = 1;
 const LOAD = "get_ipython().extension_manager.load_extension('tfnbcheck')";
 
 export type Status = { state: string; mark: string; text: string; title: string };
-type Request = { crashed?: true; fix?: true; report?: true };
+type Request = { fix?: true; report?: true };
 type News = {
   tfnbcheck?: number;
   to?: string;
@@ -20,7 +20,6 @@ type News = {
   outputs?: IMimeBundle[];
   unloaded?: true;
   restart?: true;
-  crash?: Pick<IDisplayData, 'data' | 'metadata'>;
   copy?: string;
 };
 
@@ -36,8 +35,6 @@ export class Link {
   private _inView = false;
   private _waiting: Request = {};
   private _lost: Kernel.Status | null = null; // how a kernel that had tfnbcheck went, until the next is ready
-  private _running: unknown; // the id of the cell in which the kernel died
-  private _sent = new Map<string, unknown>(); // the cell of each request without a reply; the first is running
 
   constructor(readonly notebook: NotebookPanel) {
     const session = notebook.sessionContext;
@@ -134,32 +131,18 @@ export class Link {
     this._lost = null;
     this._waiting = {};
     this._detach();
-    this._kernel?.anyMessage.connect(this._followCells, this);
     this._find().catch(ignore);
-  }
-
-  private _followCells(_: unknown, { msg }: Kernel.IAnyMessageArgs): void {
-    if (msg.header.msg_type === 'execute_request' && msg.metadata.cellId) {
-      this._sent.set(msg.header.msg_id, msg.metadata.cellId);
-    } else if (msg.header.msg_type === 'execute_reply' && 'msg_id' in msg.parent_header) {
-      this._sent.delete(msg.parent_header.msg_id);
-    }
   }
 
   /** A crash is announced as `restarting` and then `autorestarting`; a requested restart, as the first alone. */
   private _onStatus(_: ISessionContext, status: Kernel.Status): void {
     if (['restarting', 'autorestarting', 'dead'].includes(status)) {
       if (this._comm) {
-        [this._running] = this._sent.values();
         this._lost = 'restarting';
       }
       this._lost &&= status;
-      this._sent.clear();
       this._detach();
     } else if (status === 'idle' && this._lost) {
-      if (this._lost === 'autorestarting') {
-        this.request({ crashed: true }).catch(ignore);
-      }
       this._lost = null;
     }
   }
@@ -186,9 +169,6 @@ export class Link {
     if (news.restart) {
       this._restart().catch(console.error);
     }
-    if (news.crash) {
-      this._place({ output_type: 'display_data', ...news.crash });
-    }
     if (news.copy) {
       this.reported.emit(news.copy);
     }
@@ -197,18 +177,6 @@ export class Link {
   private async _restart(): Promise<void> {
     await this.notebook.sessionContext.restartKernel();
     await this.request();
-  }
-
-  /** Under the cell that was running, or else the nearest code cell. */
-  private _place(output: IDisplayData): void {
-    const { content } = this.notebook;
-    const cells = content.widgets.filter(cell => isCodeCellModel(cell.model));
-    const above = cells.filter(cell => content.widgets.indexOf(cell) <= content.activeCellIndex);
-    const cell = cells.find(cell => cell.model.id === this._running) ?? above.pop() ?? cells[0];
-    if (cell && isCodeCellModel(cell.model)) {
-      cell.model.outputs.add(output);
-      content.scrollToCell(cell, 'smart').catch(ignore);
-    }
   }
 
   /** A reloaded page has forgotten which output an update is for, so a card would stay red after its fix. */

@@ -5,14 +5,14 @@ drops a message for a comm that it does not know. The extension learns the id fr
 comms exist, so it never has to run code or open a comm in a kernel that has not loaded tfnbcheck.
 
 To the extension, each with `tfnbcheck: PROTOCOL`: `status`, `outputs` (of the side panel), `unloaded` and, with `to`
-naming the page that asked, `restart`, `crash` and `copy`. From it: `panel` (is it in view), `crashed`, `fix`, `report`.
+naming the page that asked, `restart` and `copy`. From it: `panel` (is it in view), `fix`, `report`.
 """
 
 from __future__ import annotations
 
 import os
 import time
-from typing import TYPE_CHECKING, Any, Callable, Sequence
+from typing import TYPE_CHECKING, Any, Sequence
 
 from ..model.findings import Report
 from ..model.fixes import Outcome
@@ -41,19 +41,11 @@ class Lab:
     target_name = "tfnbcheck"
     part = "link to JupyterLab"
 
-    def __init__(
-        self,
-        notebook: Notebook,
-        clicks: Clicks,
-        take_crash_notice: Callable[[], dict[str, Any] | None],
-        look_for_crash: Callable[[], None],
-    ) -> None:
+    def __init__(self, notebook: Notebook, clicks: Clicks) -> None:
         self._notebook, self._clicks = notebook, clicks
-        self._take_crash_notice, self._look_for_crash = take_crash_notice, look_for_crash
         self.comm_id = os.urandom(16).hex()
         self._pages: dict[str, bool] = {}  # for each that has the extension, whether its side panel is in view
-        self._crashed: str | None = None  # the page that waits for the last words
-        self._copying: str | None = None  # and the one that waits for the report
+        self._copying: str | None = None  # the page that waits for the report
         self._report: Report | None = None
         self._overview: dict[str, Any] | None = None
         self._outcomes: list[dict[str, Any]] = []
@@ -78,9 +70,6 @@ class Lab:
             self._outcomes = []
         if data.get("fix"):
             self._clicks.fix("", self._show_outcomes, progress=lambda _: None)
-        if data.get("crashed"):
-            self._crashed = page
-            self._clicks.between_cells(self._look_for_crash)
         if data.get("report"):
             self._copying = page
 
@@ -89,10 +78,6 @@ class Lab:
 
     def has_page(self, page: str) -> bool:
         return page in self._pages
-
-    @property
-    def awaits_crash_notice(self) -> bool:
-        return self._crashed is not None
 
     def restart(self, page: str) -> None:
         self._send({"to": page, "restart": True})
@@ -118,9 +103,6 @@ class Lab:
     def tick(self, meters: Meters) -> None:
         if (report := self._report) is None:
             return
-        if self._crashed and (notice := self._take_crash_notice()):
-            page, self._crashed = self._crashed, None
-            self._send({"to": page, "crash": notice})
         if self._copying:
             page, self._copying = self._copying, None
             self._send({"to": page, "copy": self._clicks.bug_report(report)})

@@ -5,18 +5,16 @@ from __future__ import annotations
 import os
 import time
 from dataclasses import replace
-from typing import Any, Callable, Sequence
+from typing import Callable, Sequence
 
 from ..diagnose.report import diagnose
 from ..model.events import Faulted, Snapshot
 from ..model.findings import Report
 from ..model.fixes import Outcome
 from ..state import STATE
-from ..views import html, text
 from .cards import Cards, Slot
 from .cell import Cell
 from .clicks import Clicks
-from .displays import bundle
 from .lab import Lab
 from .meters import Meters, Observer
 from .notebook import RUNS, Notebook
@@ -40,7 +38,6 @@ class Presenter:
         surveyor: Surveyor,
         at_start: Snapshot,
         reserved: tuple[str, str] | None,
-        look_for_crash: Callable[[], None],
     ) -> None:
         self._notebook, self._surveyor = notebook, surveyor
         self._clicks = Clicks(notebook, screen, surveyor, self)
@@ -52,9 +49,8 @@ class Presenter:
         self._meters = Meters(notebook)
         self.runs = Runs(notebook, self._meters)
         is_served = not notebook.in_terminal and "JPY_SESSION_NAME" in os.environ  # by Jupyter Server
-        self._lab = Lab(notebook, self._clicks, self._take_crash_notice, look_for_crash) if is_served else None
+        self._lab = Lab(notebook, self._clicks) if is_served else None
         self._observers: list[Observer] = [self._lab] if self._lab else []
-        self._shown_crash = at_start.crash
         self._revision: int | None = None  # of what is on screen; None if it has to be drawn in any case
         self._has_had_cell = False
         self._asked_after: float | None = None  # the end of the last cell after which the facts were asked for
@@ -110,8 +106,6 @@ class Presenter:
                 shown = replace(report, findings=tuple(one for one in report.findings if one.seen_at is not None))
             self._cards.show(shown, snapshot.fixed, cell)
             self._remarks.hint(report, cell)
-            if not (self._lab and self._lab.awaits_crash_notice) and (notice := self._take_crash_notice()):
-                (activity.first_cell or cell).show(notice["data"], notice["metadata"])
             if fold:
                 self._folded_at = time.monotonic()
                 self._remarks.fold(report, snapshot.totals, self._cards, cell)
@@ -126,14 +120,6 @@ class Presenter:
             except Exception as error:
                 self._observers.remove(observer)
                 self._notebook.fail(observer.part, error)
-
-    def _take_crash_notice(self) -> dict[str, Any] | None:
-        """The output that says how this notebook's last kernel died. It is given once."""
-        crash = STATE.snapshot.crash
-        if crash is None or crash is self._shown_crash:
-            return None
-        self._shown_crash = crash
-        return {"data": bundle(html.crash(crash), text.crash(crash)), "metadata": {"tfnbcheck": {"crash": True}}}
 
     def open_panel(self, report: Report, cell: Cell) -> None:
         """`cell` is as the magic sees it, so that `%%capture` takes the output. The running one has the page's id."""
