@@ -11,7 +11,7 @@ from environments import clean_env, site_packages, tensorflow
 from faults import link, parts, run, throwaway
 
 GPUS = "import tensorflow as tf\nlen(tf.config.list_physical_devices('GPU'))"
-APPLIED = "tfnbcheck applied what you asked it to remember: Load libcusolver.so.11 from the right place.\n"
+APPLIED = "tfnbcheck applied what you asked it to remember: Load libcusolver.so.11 from the right place. To take that back, run `%load_ext tfnbcheck` and then `%tfcheck undo`.\n"
 OURS = "sorted(name for name in __import__('sys').modules if name.startswith('tfnbcheck'))"
 MAPPED = "[line.split()[-1] for line in open('/proc/self/maps') if 'libcu' in line]"
 FORMAT_1 = Path(__file__).parent / "data" / "remembered-format-1"

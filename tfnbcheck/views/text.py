@@ -122,6 +122,8 @@ def report(result: Report, shell: bool = False) -> str:
 
 def outcome_title(outcome: Outcome) -> tuple[str, str]:
     state, word = summary.OUTCOMES[outcome.status]
+    if outcome.status == "failed" and not (outcome.fix or outcome.cause):
+        return state, ""  # what failed was no fix, but for example the remembering of one
     what = outcome.fix.title if outcome.fix and outcome.status != "manual" else outcome.cause
     return state, ": ".join(filter(None, [word, what]))
 
