@@ -9,7 +9,7 @@ import wine
 from kernels import Kernel
 from wine import windows_path
 
-pytestmark = [pytest.mark.wine, pytest.mark.flaky(reruns=2)]  # under Wine, a process can hang as it aborts
+pytestmark = pytest.mark.wine
 GPUS = "import tensorflow as tf\nlen(tf.config.list_physical_devices('GPU'))"
 PROFILE = "import tempfile\ntf.profiler.experimental.start(tempfile.mkdtemp()); tf.profiler.experimental.stop()"
 COMPILE = "tf.function(lambda x: x * x + x, jit_compile=True)(tf.constant([1.0, 2.0])).shape.as_list()"
@@ -51,9 +51,12 @@ def start(standin, tmp_path):
     kernels = []
 
     def start(*path, **variables):
-        # Python under Wine dies if its output is a file, so it goes through a pipe.
-        argv = ("-c", 'wine "$@" </dev/null 2>&1 | cat', "sh", str(wine.PYTHON), "-m", "ipykernel_launcher")
-        kernels.append(Kernel("sh", wine.variables(tmp_path, standin / "driver", *path, **variables), tmp_path, argv))
+        # Python under Wine dies if its output is a file, so it goes through a pipe. Wine's services inherit that, and
+        # live for as long as any other test uses Wine, so the process that stands for the kernel must not wait for it.
+        script = 'exec wine "$@" </dev/null > >(cat) 2>&1'
+        argv = ("-c", script, "bash", str(wine.PYTHON), "-m", "ipykernel_launcher")
+        env = wine.variables(tmp_path, standin / "driver", *path, **variables)
+        kernels.append(Kernel("bash", env, tmp_path, argv))
         return kernels[-1]
 
     yield start
