@@ -1,25 +1,27 @@
-"""Reads the facts into the state, and diagnoses this process. Any thread may call these, and two may at once."""
+"""Reads the facts into the state, and diagnoses this process. Any thread may call these, and two may at once.
+
+The rules take as long to import as the driver takes to answer. So they are imported only once it has been asked.
+"""
 
 from __future__ import annotations
 
 import os
 import sys
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from . import trials
-from .diagnose.report import diagnose, with_last_crash
 from .frameworks.base import Framework
 from .frameworks.choice import active, is_asked_for, signs
-from .frameworks.gather import gather, imported_modules
+from .frameworks.gather import gather, imported_modules, save_answers
+from .frameworks.names import BACK_ENDS
 from .model.events import FactsHold, FactsRead, Snapshot
 from .model.facts import Facts, Process, Stage
-from .model.findings import Report
 from .probes import files, process
-from .rules.catalog import BY_ID
-from .rules.harmless import GPU_CREATED
-from .runs import visibility
 from .state import STATE
 from .store import history
+
+if TYPE_CHECKING:
+    from .model.findings import Report
 
 
 def _remembered() -> tuple[str, ...]:
@@ -30,12 +32,25 @@ def _remembered() -> tuple[str, ...]:
 
 def _has_made_devices(snapshot: Snapshot) -> bool:
     """Some calls create the devices unknown to the framework's Python side, but the log shows it."""
+    if not snapshot.sightings:
+        return False
+    from .rules.harmless import GPU_CREATED
+
     return any(one.id == GPU_CREATED and one.origin.channel == "native" for one in snapshot.sightings)
 
 
 def _has_failed_listing(snapshot: Snapshot) -> bool:
-    own = (one for one in snapshot.sightings if one.origin.channel == "native" and one.is_problem)
+    own = [one for one in snapshot.sightings if one.origin.channel == "native" and one.is_problem]
+    if not own:
+        return False
+    from .rules.catalog import BY_ID
+
     return any(BY_ID[sighting.id].blocks for sighting in own)
+
+
+def _import_rules() -> None:
+    from . import trials  # noqa: F401
+    from .diagnose import report  # noqa: F401
 
 
 def _saw_import(snapshot: Snapshot, framework: Framework) -> bool:
@@ -82,6 +97,11 @@ def _with_history(facts: Facts, snapshot: Snapshot, framework: Framework, rememb
     return replace(facts, process=here, variables=variables, history=tuple(history.read()), is_in_use=in_use)
 
 
+def _save_answers() -> None:
+    with STATE.guarded("cache"):
+        save_answers()
+
+
 def facts_still_hold() -> bool:
     """Whether nothing has changed since the facts were read. If so, they count as read now."""
     began_at, snapshot = STATE.now(), STATE.snapshot
@@ -97,25 +117,37 @@ def read_facts(fresh: bool = False) -> Facts:
         return STATE.snapshot.facts
     began_at, snapshot, framework = STATE.now(), STATE.snapshot, active()
     fingerprint, remembered = _fingerprint(snapshot, framework), _remembered()
-    facts = _with_history(gather(framework, reuse=not fresh), STATE.snapshot, framework, remembered)
+    facts = gather(framework, reuse=not fresh, meanwhile=_import_rules)
+    facts = _with_history(facts, STATE.snapshot, framework, remembered)
     STATE.post(FactsRead(facts, fingerprint, began_at))
+    _save_answers()
     return facts
 
 
 def report(fresh: bool = False, with_trials: bool = False) -> Report:
     """A trial takes seconds. One is due only after an error that no rule knows, or for a declared conflict."""
     STATE.catch_up()
-    with STATE.guarded("watching of runs"):
-        visibility.note()
+    if any(module in sys.modules for module in BACK_ENDS):
+        with STATE.guarded("watching of runs"):
+            from .runs import visibility
+
+            visibility.note()
     facts = read_facts(fresh)
+    from . import trials
+    from .diagnose.report import diagnose
+
     if with_trials:
         with STATE.guarded("trials"):
             trials.run_due(facts)
-    return diagnose(STATE.snapshot._replace(facts=facts))
+    found = diagnose(STATE.snapshot._replace(facts=facts))
+    _save_answers()  # the rules compare versions too
+    return found
 
 
 def note_if_it_works(facts: Facts) -> bool:
     """Store the set-up as good if the framework has computed, the last cell ended cleanly and nothing is broken."""
+    from .diagnose.report import diagnose
+
     snapshot = STATE.snapshot
     if facts.process.stage < Stage.RUNNING or not snapshot.ended_cleanly or facts.replaced or facts.faults:
         return False
@@ -127,4 +159,7 @@ def note_if_it_works(facts: Facts) -> bool:
 
 def check() -> Report:
     """What the cards show, from fresh facts: the last kernel's death too, for as long as it counts as an incident."""
-    return with_last_crash(report(fresh=True, with_trials=True), STATE.snapshot)
+    found = report(fresh=True, with_trials=True)
+    from .diagnose.report import with_last_crash
+
+    return with_last_crash(found, STATE.snapshot)

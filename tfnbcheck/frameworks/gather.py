@@ -6,17 +6,17 @@ import re
 import sys
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Iterator, Mapping
+from typing import Callable, Iterator, Mapping
 
 from ..model.code import Capability
 from ..model.facts import Facts, Install, Package, Process, Stage
 from ..model.faults import Fault
 from ..model.versions import numbers
-from ..probes import conflicts, fatbin, integrity, interpreters, libraries, process, system, wheels, xla
+from ..probes import cache, conflicts, fatbin, integrity, interpreters, libraries, process, system, wheels, xla
 from ..probes.driver import DriverProbe
 from ..probes.libraries import LibraryProbe
 from ..probes.loader import LOADER
-from ..probes.packages import Installed
+from ..probes.packages import Installed, keep_requirements, recall_requirements
 from .base import Framework
 from .keras import back_end
 
@@ -101,6 +101,7 @@ class _Gathering:
                 self.facts = replace(self.facts, settings=tuple(self._framework.settings(found, self.facts.process)))
 
     def _read_packages(self) -> None:
+        recall_requirements()
         self._installed = Installed()
         framework, installed, env = self._framework, self._installed, self.facts.process.env
         roots = [*framework.distributions, *framework.own_modules, *framework.repairs.optional_imports]
@@ -177,8 +178,17 @@ class _Gathering:
                 self.facts = replace(facts, elsewhere=interpreters.read(facts.process, self._framework.distributions))
 
 
-def gather(framework: Framework, reuse: bool = False) -> Facts:
-    """With `reuse`, the driver is not asked again unless a file or a variable has changed."""
+def save_answers() -> None:
+    """Let later processes have what has been found out about files."""
+    keep_requirements()
+    cache.save()
+
+
+def gather(framework: Framework, reuse: bool = False, meanwhile: Callable[[], None] = lambda: None) -> Facts:
+    """With `reuse`, the driver is not asked again unless a file or a variable has changed.
+
+    `meanwhile` is other work for this thread, which it does before it waits for the children.
+    """
     gathering = _Gathering(framework)
     gathering.read_process()
     gathering.start_driver(reuse)
@@ -186,6 +196,7 @@ def gather(framework: Framework, reuse: bool = False) -> Facts:
     gathering.start_libraries()
     gathering.read_damage()
     gathering.read_conflicts()
+    meanwhile()
     gathering.await_children()
     gathering.look_elsewhere()
     return gathering.facts

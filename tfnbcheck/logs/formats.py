@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 import re
 from typing import NamedTuple
 
@@ -108,7 +107,11 @@ def clean(data: bytes) -> str:
         text = _ESCAPES.sub("", text).replace("\xa0", " ")
     for foreign, english in () if text.isascii() else _CHINESE.items():  # the shell's; phrases hold only ASCII
         text = text.replace(foreign, english)
-    return html.unescape(text) if "&" in text and ";" in text else text
+    if "&" in text and ";" in text:
+        import html
+
+        return html.unescape(text)
+    return text
 
 
 def shape(data: bytes) -> bytes:

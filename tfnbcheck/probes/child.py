@@ -10,7 +10,6 @@ import json
 import os
 import select
 import signal
-import subprocess
 import sys
 import time
 from contextlib import suppress
@@ -22,6 +21,8 @@ from ..model.machine import Ending
 
 _READ_SIZE = 1 << 16
 _LOOK_EVERY = 0.05  # seconds
+_WIDE_PIPE = 1 << 20  # bytes, the most that Linux allows by default
+_F_SETPIPE_SZ = 1031  # `fcntl` has this name only from Python 3.10
 
 
 def environment(process: Process) -> dict[str, str]:
@@ -42,6 +43,7 @@ def parse_step(line: str) -> dict[str, Any] | None:
 if sys.platform == "win32":
     import _winapi
     import msvcrt
+    import subprocess
 
     class _Process:
         """The system's side of a child, whose stdout and stderr are one pipe."""
@@ -103,10 +105,19 @@ else:
         return bool(poll.poll(patience * 1000))
 
 
+def _widen(pipe: int) -> None:
+    """So that a child which prints much does not have to wait until its parent comes to read."""
+    if sys.platform == "linux":
+        import fcntl
+
+        with suppress(OSError):
+            fcntl.fcntl(pipe, _F_SETPIPE_SZ, _WIDE_PIPE)
+
+
 class Child:
     """Used by one thread at a time. `failure` says how it ended, if not by finishing."""
 
-    def __init__(self, command: Sequence[str], env: Mapping[str, str], limit: float) -> None:
+    def __init__(self, command: Sequence[str], env: Mapping[str, str], limit: float, says_much: bool = False) -> None:
         self.failure: Ending | None = None
         self._limit, self._deadline = limit, time.monotonic() + limit
         self._partial = b""
@@ -114,6 +125,8 @@ class Child:
         reader, writer = os.pipe()
         self._pipe = open(reader, "rb", buffering=0)  # noqa: SIM115 (closed by `close`)
         try:
+            if says_much:
+                _widen(writer)
             self._process = _Process(command, env, writer)
         except BaseException:
             self._pipe.close()

@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import re
 import struct
+import time
 from functools import lru_cache
 from typing import BinaryIO, Callable, Iterator
 
 from ..model.code import Capability, Code, Target
-from . import elf, files
+from . import cache, elf
 
 _MAGIC = struct.pack("<IHH", 0xBA55ED50, 1, 16)  # with the format's version and the header's size
 _HEADER = struct.Struct("<8sQ")  # the magic, and the size of the images that follow
@@ -26,18 +27,21 @@ _BLOCK = 1 << 16
 
 def compiled(path: str, cards: tuple[Capability, ...]) -> Code:
     """The code that a CUDA compiler has put in. What is given holds for these cards, and may say less of others."""
-    return _read(path, ".nv_fatbin", cards, Code.is_built_for, (files.size(path), files.modified(path)))
+    return _read(path, ".nv_fatbin", cards, Code.is_built_for, cache.stamp([path]))
 
 
 def embedded(path: str, cards: tuple[Capability, ...]) -> Code:
     """The code that lies among the library's constants. Finding it takes a search through tens of megabytes."""
-    return _read(path, ".rodata", cards, Code.runs_on, (files.size(path), files.modified(path)))
+    return _read(path, ".rodata", cards, Code.runs_on, cache.stamp([path]))
 
 
 @lru_cache(maxsize=64)
 def _read(
-    path: str, section: str, cards: tuple[Capability, ...], serves: Callable[[Code, Capability], bool], _stamp: object
+    path: str, section: str, cards: tuple[Capability, ...], serves: Callable[[Code, Capability], bool], _stamp: str
 ) -> Code:
+    question, asked_at = ("GPU code", path, section, cards), time.time()
+    if kept := cache.recall(question):
+        return Code(frozenset(Target((major, minor), *rest) for (major, minor), *rest in kept.answer))
     code = Code()
     try:
         with open(path, "rb", buffering=0) as file:
@@ -47,6 +51,7 @@ def _read(
                     break
     except (OSError, ValueError, OverflowError):
         return Code()  # a part of the targets would rule out cards that the rest may serve
+    cache.keep(question, list(code.targets), [path], asked_at)
     return code
 
 

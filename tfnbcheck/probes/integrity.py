@@ -2,35 +2,51 @@
 
 from __future__ import annotations
 
-import csv
 import os
 import re
+import time
 from functools import lru_cache
 from typing import Iterable
 
 from ..model.facts import Damage, Package, Process
 from ..model.repairs import CRASH, Failure, StepError
-from . import files, trial
+from . import cache, files, trial
 
 _NATIVE = re.compile(r"\.(?:so[.\d]*|pyd|dll|dylib)\b")
 
 
 def lost_files(package: Package) -> tuple[str, ...]:
-    """The code that its RECORD lists, and that is gone or cut short. Headers and tests are most of the rows."""
-    lines = files.read(package.metadata, "RECORD").split("\n") if package.metadata else []
-    code = [line for line in lines if ".pyc," not in line and "/include/" not in line and "/tests/" not in line]
+    """The code that its RECORD lists, and that is gone or cut short."""
+    record = os.path.join(package.metadata, "RECORD")
+    question, asked_at = ("is whole", record, package.folder), time.time()
+    if not package.metadata or cache.recall(question):
+        return ()
     listings: dict[str, set[str]] = {}  # one for each folder is several times quicker than asking for each file
-    lost = []
-    for path, _, size in (row for row in csv.reader(code) if len(row) == 3):
-        parent, _, name = path.rpartition("/")
+    libraries, lost = [], []
+    rows = _rows_of_code(record)
+    for path, _, size in rows:
+        parent, _, name = f"{package.folder}/{path}".rpartition("/")
         if name.endswith(".py"):
             if parent not in listings:
-                listings[parent] = set(files.names(f"{package.folder}/{parent}"))
+                listings[parent] = set(files.names(parent))
             if name not in listings[parent]:
                 lost.append(path)
-        elif _NATIVE.search(name) and files.size(f"{package.folder}/{path}") < (int(size) if size.isdecimal() else 0):
-            lost.append(path)
+        elif _NATIVE.search(name):
+            libraries.append(f"{parent}/{name}")
+            if files.size(libraries[-1]) < (int(size) if size.isdecimal() else 0):
+                lost.append(path)
+    if rows and not lost:
+        cache.keep(question, True, [record, *listings, *libraries], asked_at)
     return tuple(lost)
+
+
+def _rows_of_code(record: str) -> list[list[str]]:
+    """Headers and tests are most of the rows."""
+    import csv
+
+    lines = files.read(record).split("\n")
+    code = [line for line in lines if ".pyc," not in line and "/include/" not in line and "/tests/" not in line]
+    return [row for row in csv.reader(code) if len(row) == 3]
 
 
 def incomplete(packages: Iterable[Package]) -> tuple[str, ...]:

@@ -5,16 +5,19 @@ from __future__ import annotations
 import json
 import os
 import re
+import sys
 from contextlib import suppress
 from functools import lru_cache
 from itertools import takewhile
 from typing import Iterable, Iterator, Mapping
 
+from ..model import requirements
 from ..model.facts import Package
 from ..model.requirements import needs, normal_name
-from . import files
+from . import cache, files
 
 _FOLDER = re.compile(r"(?P<name>[\w.]+?)-(?P<version>\d[^-]*)(?:-py[\d.]+)?\.(?:dist|egg)-info$")
+_KEPT_ANSWERS = 2000  # with more, most are about versions that are long gone, so the collection starts again
 
 
 def _requires(metadata: str) -> tuple[str, ...]:
@@ -81,6 +84,30 @@ class Installed(Mapping[str, Package]):
             if owner := index.get(parts[0]) or index.get(".".join(parts[:2])):
                 found.setdefault(owner, self[owner])
         return list(found.values())
+
+
+def _packaging_question() -> object:
+    """All that the answers of `packaging` depend on. Markers can ask about Python and about the system."""
+    import packaging
+
+    if sys.platform == "win32":
+        system = sys.getwindowsversion()
+    else:
+        system = os.uname()
+    return "packaging", packaging.__version__, cache.stamp([requirements.__file__]), sys.version, tuple(system)
+
+
+def recall_requirements() -> None:
+    """Take over what `packaging` has told earlier processes. Importing it takes a tenth of a whole check."""
+    if kept := cache.recall(_packaging_question()):
+        requirements.ANSWERS.update(kept.answer)
+
+
+def keep_requirements() -> None:
+    question, answers = _packaging_question(), requirements.ANSWERS.copy()
+    kept = cache.recall(question)
+    if not kept or answers != kept.answer:
+        cache.keep(question, answers if len(answers) <= _KEPT_ANSWERS else {})
 
 
 def source_of(package: Package) -> str:

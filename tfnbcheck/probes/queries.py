@@ -8,8 +8,9 @@ import sys
 from typing import Any, Mapping, NamedTuple, Sequence
 
 from ..model.machine import Ending
-from . import files
+from . import cache, files
 from .child import Child, parse_step
+from .traces import TracedRun
 
 TIME_LIMIT = 20.0  # a healthy driver can take ten seconds to wake eight idle cards
 _MAX_ANSWERS = 64
@@ -26,7 +27,13 @@ class Answer(NamedTuple):
     failure: Ending | None  # native code hung or crashed
 
 
-_answers: dict[object, Answer] = {}  # a memo: each entry is written whole, and never changed
+class _Known(NamedTuple):
+    answer: Answer
+    paths: list[str]  # that the loader looked at
+    stamp: str
+
+
+_answers: dict[object, _Known] = {}  # a memo: each entry is written whole, and never changed
 
 
 def _bindings() -> str | None:
@@ -45,25 +52,43 @@ def command(**request: object) -> list[str]:
 
 
 class Query:
-    """With `reuse`, an earlier answer is given again while the files and the variables are the same."""
+    """With `reuse`, this process's earlier answer is given again while the files and the variables are the same.
+
+    An answer about the driver goes no further than that. One that only says that files load is kept in the cache.
+    """
 
     def __init__(self, env: Mapping[str, str], reuse: bool, **request: Sequence[str]) -> None:
         paths = [path for value in request.values() for path in ([value] if isinstance(value, str) else value)]
         variables = frozenset(item for item in env.items() if not item[0].startswith(_IGNORED_VARIABLES))
-        self._key = (*request, *((path, files.modified(path)) for path in paths), variables)
+        self._key = (*request, *paths, cache.stamp(paths), variables)
         known = _answers.get(self._key) if reuse else None
-        self._source = known or Child(command(**request), env, TIME_LIMIT)
+        self._source: Answer | Child | TracedRun
+        if known and known.stamp == cache.stamp(known.paths):
+            self._source = known.answer
+        elif request.keys() == {"load"}:
+            self._source = TracedRun(command(**request), env, TIME_LIMIT, paths)
+        else:
+            self._source = Child(command(**request), env, TIME_LIMIT)
 
     def answer(self) -> Answer:
-        if isinstance(self._source, Child):
-            self._source = _read(self._source)
-            if len(_answers) > _MAX_ANSWERS:
-                _answers.clear()
-            _answers[self._key] = self._source
-        return self._source
+        source = self._source
+        if isinstance(source, Answer):
+            return source
+        answer = self._source = _read(source)
+        paths = source.paths if isinstance(source, TracedRun) else []
+        if isinstance(source, TracedRun) and _shows_no_fault(answer):
+            source.keep()
+        if len(_answers) > _MAX_ANSWERS:
+            _answers.clear()
+        _answers[self._key] = _Known(answer, paths, cache.stamp(paths))
+        return answer
 
 
-def _read(child: Child) -> Answer:
+def _shows_no_fault(answer: Answer) -> bool:
+    return "done" in answer.steps[-1] and not any(step.get("error") for step in answer.steps)
+
+
+def _read(child: Child | TracedRun) -> Answer:
     lines = [line for line in child.lines() if line]
     steps = [step for step in map(parse_step, lines) if step]
     if not steps:  # it never got as far as native code

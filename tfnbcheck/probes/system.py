@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import platform
 import re
 import sys
 
@@ -21,9 +20,16 @@ def _glibc() -> tuple[int, ...]:
 
 def read() -> System:
     # On Python 3.8, `platform` runs `uname` through `subprocess`, which a fork in another thread can hang.
-    machine = (platform.machine() if sys.platform == "win32" else os.uname().machine).lower()
+    if sys.platform == "win32":
+        import platform
+
+        machine = platform.machine().lower()
+    else:
+        machine = os.uname().machine.lower()
     machine = {"amd64": "x86_64"}.get(machine, machine)
     if sys.platform == "darwin":
+        import platform
+
         version = platform.mac_ver()[0]
         return System("macos", f"macOS {version}", machine=machine, base_version=numbers(version) or None)
     if sys.platform == "win32":

@@ -6,7 +6,6 @@ import json
 import os
 import re
 import sys
-import tempfile
 from types import MappingProxyType
 from typing import Any, Mapping, NamedTuple
 
@@ -49,6 +48,8 @@ def run(
     failure: Failure, exercises_file: str, process: Process, setting: Setting, go_on: bool = False
 ) -> list[StepError]:
     """The steps that failed. Unless `go_on` is set, a failed import is the last step."""
+    import tempfile
+
     with tempfile.TemporaryDirectory(prefix="tfnbcheck-trial-") as folder:
         request = {
             "folder": folder,

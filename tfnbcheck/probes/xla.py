@@ -11,10 +11,10 @@ from typing import Literal, NamedTuple
 from ..model.facts import Install, Process
 from ..model.machine import Toolkit, Xla
 from ..model.versions import numbers
-from . import files
-from .child import Child
+from . import cache, elf
 from .cuda import XLA_FOLDER_FLAG
 from .loader import LOADER
+from .traces import TracedRun
 
 
 class Search(NamedTuple):
@@ -33,22 +33,24 @@ def _libdevice(root: str) -> str | None:
 
 
 @lru_cache(maxsize=32)
-def _version(ptxas: str, _modified: int) -> str | None:
+def _version(ptxas: str, _stamp: str) -> str | None:
     """None if it does not run. XLA then goes on to the next."""
     try:
-        child = Child([ptxas, "--version"], os.environ.copy(), limit=5)
+        child = TracedRun([ptxas, "--version"], os.environ.copy(), limit=5)
     except OSError:
         return None
     version = re.search(r"\bV(\d+\.[\d.]+)", "\n".join(child.lines()))
     if child.failure and child.failure.limit is None:
         return None
+    if version and elf.read(ptxas):  # what a script goes on to run cannot be told
+        child.keep()
     return version[1] if version else ""
 
 
 def _toolkit(root: str, folder: str, search: Search) -> Toolkit:
     """With the ptxas in `folder`, if XLA would take it."""
     ptxas = os.path.join(folder, "ptxas.exe" if sys.platform == "win32" else "ptxas")
-    version = _version(ptxas, files.modified(ptxas)) if os.path.isfile(ptxas) else None
+    version = _version(ptxas, cache.stamp([ptxas])) if os.path.isfile(ptxas) else None
     if version is None or (search.passes_over_bad_ptxas and (() < numbers(version) < (11, 8) or version == "12.3.103")):
         return Toolkit(os.path.abspath(root), _libdevice(root))
     return Toolkit(os.path.abspath(root), _libdevice(root), os.path.abspath(ptxas), version)

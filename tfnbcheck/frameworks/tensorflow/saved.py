@@ -6,7 +6,6 @@ import json
 import os
 import re
 import sys
-import zipfile
 from contextlib import suppress
 from types import FrameType
 from typing import Sequence
@@ -36,6 +35,8 @@ def is_loading(frame: FrameType) -> bool:
 
 def _written_by(path: object) -> tuple[int, ...]:
     """Empty if the file does not say. Keras has imported h5py by now, if it could."""
+    import zipfile
+
     version = ""
     with suppress(OSError, KeyError, ValueError, TypeError, zipfile.BadZipFile):
         if isinstance(path, (str, os.PathLike)) and zipfile.is_zipfile(path):
