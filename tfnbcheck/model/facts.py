@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import Enum, IntEnum, auto
 from types import MappingProxyType
 from typing import Literal, Mapping, NamedTuple
 
 from .code import Capability, Code
 from .faults import Fault
+from .frozen import Frozen
 from .machine import CudaStatus, Driver, Gpu, NvmlStatus, System, Xla
 from .versions import numbers
 
@@ -39,8 +40,7 @@ class Deadline(Enum):
 Keeper = Literal["", "pixi", "poetry", "system", "read-only"]
 
 
-@dataclass(frozen=True)
-class Process:
+class Process(Frozen):
     executable: str = "python"
     prefix: str = ""
     python: str = ""
@@ -58,8 +58,7 @@ class Process:
     starting_env: Mapping[str, str] = field(default_factory=dict, hash=False)
 
 
-@dataclass(frozen=True)
-class Package:
+class Package(Frozen):
     name: str
     version: str
     requires: tuple[str, ...] = ()
@@ -68,8 +67,7 @@ class Package:
     metadata: str = ""  # its dist-info or egg-info folder
 
 
-@dataclass(frozen=True)
-class Install:
+class Install(Frozen):
     """The copy of the framework that an import gives, and what it was built for."""
 
     path: str
@@ -104,8 +102,7 @@ class Install:
         return self.code.runs_on(card) and self.generated_code.runs_on(card)
 
 
-@dataclass(frozen=True)
-class Damage:
+class Damage(Frozen):
     """The framework's files are not as an installer would have left them."""
 
     package: Package
@@ -236,8 +233,7 @@ class SpoiltWheel(NamedTuple):
     users: tuple[Package, ...] = ()  # the packages that need that twin
 
 
-@dataclass(frozen=True)
-class Library:
+class Library(Frozen):
     name: str
     file: str
     needed: bool = True  # for the GPU to be listed
@@ -266,8 +262,7 @@ class Library:
         return self.name in ("driver", "nvml")
 
 
-@dataclass(frozen=True)
-class Interpreter:
+class Interpreter(Frozen):
     """Another Python environment on this machine that has the framework."""
 
     executable: str
@@ -275,8 +270,7 @@ class Interpreter:
     has_cuda: bool
 
 
-@dataclass(frozen=True)
-class Facts:
+class Facts(Frozen):
     framework: str  # its name, as its makers write it
     system: System = field(default_factory=System)
     process: Process = field(default_factory=Process)

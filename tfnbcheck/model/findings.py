@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Literal
 
 from .facts import Facts
 from .faults import Fault
 from .fixes import Fix
+from .frozen import Frozen
 from .repairs import Failure
 
 Severity = Literal["broken", "degraded", "harmless"]
@@ -17,8 +18,7 @@ Link = Literal["gpu", "driver", "libraries", "cudnn", "xla", "metal", "framework
 RANK = {"broken": 0, "degraded": 1, "harmless": 2}
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(Frozen):
     id: str
     severity: Severity
     title: str
@@ -58,8 +58,7 @@ class Finding:
         }
 
 
-@dataclass(frozen=True)
-class Hint:
+class Hint(Frozen):
     """How to correct a line of the user's own. It is no fault of the environment."""
 
     id: str
@@ -67,8 +66,7 @@ class Hint:
     seen_at: int = 0
 
 
-@dataclass(frozen=True)
-class Report:
+class Report(Frozen):
     framework: str
     verdict: Verdict
     gpu_usable: bool | None
@@ -111,8 +109,7 @@ class Report:
         }
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(Frozen):
     """One computation that `verify` ran."""
 
     name: str
@@ -120,15 +117,13 @@ class Step:
     detail: str = ""
 
 
-@dataclass(frozen=True)
-class Verification:
+class Verification(Frozen):
     device: str  # GPU, CPU, or "" if the framework did not get that far
     steps: tuple[Step, ...]
     report: Report  # on the child's log
 
 
-@dataclass(frozen=True)
-class Crash:
+class Crash(Frozen):
     """How the previous kernel of a notebook ended."""
 
     cell: int | None  # None if it ended between cells

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Callable, Literal, NamedTuple, Protocol, Sequence
 
 from .facts import Deadline
+from .frozen import Frozen
 
 When = Literal["now", "restart", "manual"]
 # process: touches this process only. choice: changes what the user may have chosen. install: changes packages.
@@ -66,8 +67,7 @@ class Change(Protocol):
     def export(self, into: Export) -> None: ...
 
 
-@dataclass(frozen=True)
-class Fix:
+class Fix(Frozen):
     """One with no changes is for the user to carry out."""
 
     id: str
@@ -114,8 +114,7 @@ class Applied(NamedTuple):
     fix: Fix
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(Frozen):
     """What came of one fix. `fixed` is given only after a re-check."""
 
     cause: str

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from enum import IntEnum
 from typing import Literal, NamedTuple
+
+from .frozen import Frozen
 
 Container = Literal["docker", "podman", "apptainer", "kubernetes"]
 
@@ -16,8 +17,7 @@ class Ending(NamedTuple):
     status: int = 0
 
 
-@dataclass(frozen=True)
-class System:
+class System(Frozen):
     os: Literal["linux", "windows", "macos", "unknown"] = "linux"  # a saved log may not show it
     description: str = ""
     family: str = ""  # a Linux distribution's ID and ID_LIKE
@@ -36,8 +36,7 @@ class System:
         return bool(self.container) or self.wsl
 
 
-@dataclass(frozen=True)
-class Holder:
+class Holder(Frozen):
     """A process that holds GPU memory."""
 
     pid: int
@@ -48,8 +47,7 @@ class Holder:
     load: int | None = None  # its own part of the card's, in per cent
 
 
-@dataclass(frozen=True)
-class Gpu:
+class Gpu(Frozen):
     """Memory is in bytes, power in watts. A figure that the driver does not give is None."""
 
     index: int  # as nvidia-smi counts, if NVML knows the card
@@ -95,8 +93,7 @@ class NvmlStatus(IntEnum):
     VERSION_MISMATCH = 18
 
 
-@dataclass(frozen=True)
-class Driver:
+class Driver(Frozen):
     version: str = ""
     cuda: str = ""  # the newest CUDA that it supports
     init: int | None = None  # what cuInit returned; None if it was not reached
@@ -117,8 +114,7 @@ class Driver:
         return self.init in (CudaStatus.SYSTEM_DRIVER_MISMATCH, CudaStatus.COMPAT_NOT_SUPPORTED_ON_DEVICE)
 
 
-@dataclass(frozen=True)
-class Toolkit:
+class Toolkit(Frozen):
     """A folder that holds XLA's tools."""
 
     root: str
@@ -127,8 +123,7 @@ class Toolkit:
     version: str = ""
 
 
-@dataclass(frozen=True)
-class Xla:
+class Xla(Frozen):
     libdevice: str | None = None
     ptxas: Toolkit | None = None  # the one that XLA takes
     spares: tuple[Toolkit, ...] = ()

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
+
+from .frozen import Frozen
 
 
 def quoted(path: str) -> str:
@@ -11,8 +12,7 @@ def quoted(path: str) -> str:
     return f'"{path}"' if " " in path else path
 
 
-@dataclass(frozen=True)
-class Recommendation:
+class Recommendation(Frozen):
     """With no requirements, no wheel runs on this machine, and the reasons say what to do instead."""
 
     python: str  # such as 3.12
