@@ -134,7 +134,8 @@ def _due(facts: Facts) -> list[Failure]:
     if needs_trial(facts) and repair.reproduction is None:
         due.append(usual_work())
     if facts.install and repair.reproduction is None:  # what failed in an earlier process, with the same packages
-        due += [one for one in map(_only, usual_work(thorough=True).exercises) if history.has_failed(_key(one, facts))]
+        usual = {_key(one, facts): one for one in map(_only, usual_work(thorough=True).exercises)}
+        due += [usual[key] for key in history.failed_among(usual)]
     return [one for one in due if one not in repair.tried]
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import time
 from contextlib import suppress
-from typing import Any
+from typing import Any, Iterable
 
 from ..model.facts import Setup
 from . import files
@@ -52,8 +52,9 @@ def has_passed(trial: str) -> bool:
     return _trials().get(files.digest(trial)) is True
 
 
-def has_failed(trial: str) -> bool:
-    return _trials().get(files.digest(trial)) is False
+def failed_among(trials: Iterable[str]) -> list[str]:
+    results = _trials()
+    return [trial for trial in trials if results.get(files.digest(trial)) is False]
 
 
 def note_trial(trial: str, passed: bool) -> None:
