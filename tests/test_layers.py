@@ -20,7 +20,7 @@ BELOW = {
     "logs": NAMES,
     "version": set(),
     "views": {"version", *NAMES},
-    "probes": {"forks"},
+    "probes": {"forks", "store.files", "version"},
     "frameworks": {"probes"},
     "rules": {"changes", "probes.cuda", *NAMES, "frameworks.tensorflow.dropped"},
     "diagnose": {"logs", "rules", "frameworks.base", "frameworks.choice", *NAMES},

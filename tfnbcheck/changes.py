@@ -8,16 +8,15 @@ from __future__ import annotations
 import ctypes
 import os
 import sys
-import tempfile
 import zlib
 from contextlib import suppress
-from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from shutil import copyfile, rmtree
 from typing import Sequence
 
 from .model.fixes import Export, Installer, Move, Undone
+from .model.frozen import Frozen
 
 NAMED = 3  # packages that a title names
 _STAYS_LOADED = Undone("restart", "A loaded library cannot be unloaded: restart the kernel to be rid of it.")
@@ -30,8 +29,7 @@ def _set(name: str, value: str | None) -> None:
         os.environ[name] = value
 
 
-@dataclass(frozen=True)
-class Variable:
+class Variable(Frozen):
     name: str
     value: str | None  # None removes it
     previous: str | None
@@ -57,8 +55,7 @@ class Variable:
         into.env[self.name] = self.value
 
 
-@dataclass(frozen=True)
-class Preload:
+class Preload(Frozen):
     """A library that is loaded by its path. A later request for its name gets this copy."""
 
     path: str
@@ -79,8 +76,7 @@ class Preload:
         into.preload.append(self.path)
 
 
-@dataclass(frozen=True)
-class RenamedCopy:
+class RenamedCopy(Frozen):
     """A DLL that is installed under another name than the one asked for, loaded from a private copy."""
 
     source: str
@@ -89,6 +85,8 @@ class RenamedCopy:
 
     @staticmethod
     def _folder() -> Path:
+        import tempfile
+
         return Path(tempfile.gettempdir(), "tfnbcheck-dlls")  # on Windows, the temporary folder is the user's own
 
     @classmethod
@@ -121,8 +119,7 @@ class RenamedCopy:
         into.preload.append(str(self._path()))
 
 
-@dataclass(frozen=True)
-class ImportFirst:
+class ImportFirst(Frozen):
     """A package that has to be imported before the framework."""
 
     module: str
@@ -165,8 +162,7 @@ def describe_moves(moves: Sequence[Move]) -> str:
     return "\n".join([*lines, "Nothing else changes."])
 
 
-@dataclass(frozen=True)
-class Packages:
+class Packages(Frozen):
     """A rule gives the requirements. They can be applied once a resolver has turned them into moves."""
 
     requirements: tuple[str, ...]

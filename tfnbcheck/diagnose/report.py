@@ -4,12 +4,9 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
-from typing import Dict, Iterable, List, Mapping
+from typing import TYPE_CHECKING, Dict, Iterable, List, Mapping
 
 from ..frameworks.tensorflow.names import NAME
-from ..logs import formats
-from ..logs.excerpt import Excerpt
-from ..logs.files import Block
 from ..model.events import Snapshot
 from ..model.facts import Facts
 from ..model.faults import Fault
@@ -21,25 +18,31 @@ from ..rules.base import Context, Note, Rule
 from ..rules.catalog import BY_ID, HARMLESS, RULES, SLIPS
 from ..rules.crash import CRASHED
 from ..rules.harmless import GPU_CREATED
-from . import reading
 from .cascade import absorb
 from .judge import cells_of, fixes_for, from_messages, is_replayable, judge, records_of, roles_of
 from .repairs import with_repair
 from .runs import with_runs
-from .scan import scan
-from .tally import Tally
+
+if TYPE_CHECKING:  # what reads logs is imported where it is used, since a check needs none of it
+    from ..logs.files import Block
 
 _ById = Dict[str, List[Sighting]]
 _KINDS = {kind.id: kind for kind in HARMLESS}
 
 
 def read_log(blocks: Iterable[Block]) -> tuple[Sighting, ...]:
+    from .scan import scan
+    from .tally import Tally
+
     tally = Tally(Origin("file"))
     scan(blocks, tally)
     return tally.sightings()
 
 
 def explain(blocks: Iterable[Block]) -> Report:
+    from ..logs.excerpt import Excerpt
+    from . import reading
+
     excerpt = Excerpt()
     sightings = read_log(excerpt.watch(blocks))
     lines = excerpt.lines()
@@ -141,6 +144,8 @@ def _causes(seen: _ById, facts: Facts | None, context: Context, faults: list[Fau
 
 
 def _is_only_logged(finding: Finding) -> bool:
+    from ..logs import formats
+
     lines = map(formats.parse, finding.evidence)
     return finding.blocks and all(line.kind == "N" and line.level != "F" for line in lines)
 

@@ -8,12 +8,12 @@ name, and `*` marks a cut word. A harmless phrase that starts with `>` is a line
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from typing import Callable, Iterable, NamedTuple
 
 from ..model.facts import Facts
 from ..model.findings import Link, Severity
 from ..model.fixes import Fix
+from ..model.frozen import Frozen
 from ..model.messages import Lifetime, Origin
 from ..model.tracebacks import Traceback
 
@@ -95,8 +95,7 @@ def by_a_package(origin: Origin) -> bool:
     return origin.importing or origin.from_library
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(Frozen):
     id: str
     title: str
     detail: str
