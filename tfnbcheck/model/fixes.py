@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Callable, Iterable, Literal, NamedTuple, Protocol, Sequence
 
 from .facts import Deadline
+from .frozen import Frozen
 
 When = Literal["now", "restart", "manual"]
 # process: touches this process only. choice: changes what the user may have chosen. install: changes packages.
@@ -77,8 +78,7 @@ class Change(Protocol):
     def export(self, into: Export) -> None: ...
 
 
-@dataclass(frozen=True)
-class Fix:
+class Fix(Frozen):
     """One with no changes is for the user to carry out."""
 
     id: str
@@ -122,8 +122,7 @@ class Applied(NamedTuple):
     fix: Fix
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(Frozen):
     """What came of one fix. `fixed` is given only after a re-check."""
 
     cause: str

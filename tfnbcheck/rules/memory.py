@@ -46,7 +46,7 @@ def _on_host(seen: Evidence, facts: Facts | None) -> Note | None:
 def killed(last: Footprint, was_counted: bool | None) -> Note:
     """It has a severity only if RAM is the cause. `was_counted`: the system has since killed a process for RAM."""
     limit = "that its container or job allows" if last.is_confined else "that this machine has"
-    detail = f"When last measured, the kernel used {size(last.used)} of the {size(last.limit)} {limit}."
+    detail = f"When last measured, it used {size(last.used)} of the {size(last.limit)} {limit}."
     is_near_limit = last.used >= 0.8 * last.limit
     if was_counted:
         rest = "" if is_near_limit else " It then grew quickly, or other processes held the rest."

@@ -11,6 +11,7 @@ from ..diagnose.postmortem import examine, with_size
 from ..diagnose.report import diagnose
 from ..fixes import plan
 from ..logs import formats
+from ..model.deaths import Death
 from ..model.events import Snapshot
 from ..model.facts import Facts, Stage
 from ..model.findings import Finding, Report
@@ -22,17 +23,6 @@ from ..state import STATE
 from ..store import history
 from . import accounts
 from .accounts import Account
-
-# What a shell prints for each signal that a program brings on itself, or that the system sends for want of memory.
-_DEATHS = {
-    "SIGABRT": b"Aborted",
-    "SIGSEGV": b"Segmentation fault",
-    "SIGILL": b"Illegal instruction",
-    "SIGBUS": b"Bus error",
-    "SIGFPE": b"Floating point exception",
-    "SIGKILL": b"",
-}
-_WINDOWS_DEATHS = {0xC0000409: "SIGABRT", 0xC0000005: "SIGSEGV", 0xC00000FD: "SIGSEGV", 0xC000001D: "SIGILL"}
 
 
 def foresee() -> Report:
@@ -72,12 +62,10 @@ def so_far(folder: str) -> list[Finding]:
     return [one for one in _report(account).problems if not one.quiet and not one.measured]
 
 
-def _signal_name(status: int) -> str:
-    """A shell that runs the program gives 128 more than the signal's number."""
-    if sys.platform == "win32":
-        return _WINDOWS_DEATHS.get(status, "SIGINT" if status == 0xC000013A else "")
-    numbers = {int(one): one.name for one in signal.Signals}
-    return numbers.get(-status if status < 0 else status - 128, "")
+def _death(status: int) -> Death:
+    """A shell that runs the program ends with 128 more than the signal's number."""
+    is_a_shells = sys.platform != "win32" and status - 128 in map(int, signal.Signals)
+    return Death.from_returncode(128 - status if is_a_shells else status)
 
 
 def _peak_memory() -> int:
@@ -88,19 +76,21 @@ def _peak_memory() -> int:
     return resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
-def _cause_of_death(name: str, tail: bytes, facts: Facts, kills: int | None) -> Finding | None:
-    crash, now = examine(None, b"\n".join([tail, _DEATHS[name]]), facts), host.footprint()
-    if name == "SIGKILL":
+def _cause_of_death(death: Death, tail: bytes, facts: Facts, kills: int | None) -> Finding | None:
+    words = b"Illegal instruction" if death.signal == "SIGILL" else b""  # as a shell would print, since it has a rule
+    crash, now = examine(None, b"\n".join([tail, words]), facts, death), host.footprint()
+    if death.may_be_for_ram:
         crash = with_size(crash, now._replace(used=_peak_memory(), kills=kills), now.kills)
     return crash.cause
 
 
 def conclude(folder: str, status: int, tail: bytes, kills: int | None) -> Conclusion:
     """`kills` is how many processes the system had ended for want of memory before the command began."""
-    account, name = accounts.foremost(folder), _signal_name(status)
+    account, death = accounts.foremost(folder), _death(status)
     known = account.snapshot if account else Snapshot()
     report, facts = _report(account), known.facts
-    if name in _DEATHS and (cause := _cause_of_death(name, tail, facts or survey.read_facts(), kills)):
+    has_died = death.is_crash or death.may_be_for_ram
+    if has_died and (cause := _cause_of_death(death, tail, facts or survey.read_facts(), kills)):
         heard = report.problem(cause.id)  # it has the lines that were held back
         cause = replace(cause, evidence=heard.evidence, count=heard.count) if heard else replace(cause, count=0)
         others = (one for one in report.findings if one.id != cause.id)
@@ -110,4 +100,6 @@ def conclude(folder: str, status: int, tail: bytes, kills: int | None) -> Conclu
         with STATE.guarded("last good state"):
             history.record(facts.setup)
     applied = tuple(dict.fromkeys(one.fix.title for one in known.applied))
-    return Conclusion(status, name, report, applied, known.finished_run, (*known.faults, *STATE.snapshot.faults))
+    return Conclusion(
+        status, death.signal, report, applied, known.finished_run, (*known.faults, *STATE.snapshot.faults)
+    )
