@@ -4,9 +4,12 @@ import os
 import subprocess
 import time
 
+from run import HOME, alternate, row
+
+# isort: split
+# Importing `run` has put the tests' harness on the path.
 from environments import clean_env, standin, tensorflow
 from native_lines import HARMLESS
-from run import HOME, alternate, row
 
 FIT = """
 import sys, time, numpy as np, keras

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 import pytest
-from commands import in_terminal, run
+from commands import in_terminal, run, until
 from environments import ROOT, clean_env, site_packages, tensorflow
 from faults import arrange, assert_healthy, throwaway
 from native_lines import HARMLESS
@@ -121,3 +121,18 @@ def test_children_of_a_kernel_get_its_fix_its_folding_and_its_cards(start, pytho
     kernel.load()
     kernel.run("%tfcheck undo")
     assert kernel.run("[name for name in os.environ if 'TFNBCHECK_H' in name]").value == []
+
+
+def test_a_later_script_gets_the_same_fixes_at_once_until_a_file_changes(python, tmp_path):
+    env = clean_env(tmp_path, **with_faults(tmp_path, "unreachable"))
+    code = f"import sys; {LIST}; print('tfnbcheck.rules.catalog' in sys.modules)"
+    until(lambda: run(tmp_path, python, "-c", code, python=python, env=env).stdout == "GPUs: 1\nFalse\n")
+    with_faults(tmp_path, "unreachable", "shadowed")
+    done = run(tmp_path, python, "-c", code, python=python, env=env)
+    assert (done.stdout, "libcufft" in done.stderr) == ("GPUs: 1\nTrue\n", True)
+
+
+def test_a_script_that_hides_the_gpu_itself_is_told_so_in_one_line(python, tmp_path):
+    (tmp_path / "cpu.py").write_text("import tensorflow as tf\ntf.config.set_visible_devices([], 'GPU')")
+    done = run(tmp_path, python, "cpu.py", python=python, env=clean_env(tmp_path, **with_faults(tmp_path)))
+    assert "cpu.py, line 2" in done.stderr.splitlines()[-1]

@@ -132,4 +132,4 @@ def test_a_killed_kernel_leaves_its_last_size(start):
         f"while (json.load(open({note}))['memory'] or [0])[0] < 400 << 20: time.sleep(0.05)\nos.kill(os.getpid(), 9)",
     )
     kernel.restart(now=True)
-    assert re.search(r"the kernel used [45]\d\d MiB of the [\d.]+ GiB that", " ".join(notice(kernel).split()))
+    assert re.search(r"it used [45]\d\d MiB of the [\d.]+ GiB that", " ".join(notice(kernel).split()))

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 import wine
 from kernels import Kernel
+from native_lines import HARMLESS
 from wine import windows_path
 
 pytestmark = pytest.mark.wine
@@ -149,3 +150,33 @@ def test_env_speaks_cmd_and_powershell(standin, toolkit, tmp_path):
     report = json.loads(run(tmp_path, "-c", script, **options).stdout)
     assert report["gpu_usable"] is True
     assert "cupti-missing" not in [finding["id"] for finding in report["findings"]]
+
+
+def test_run_gives_a_script_its_dlls_its_streams_and_its_status(standin, toolkit, tmp_path):
+    code = (
+        "import sys, tensorflow as tf; print(len(tf.config.list_physical_devices('GPU')), input())\n"
+        "print('mine', file=sys.stderr); sys.exit(3)"
+    )
+    (tmp_path / "train.py").write_text(code)
+    env = wine.variables(tmp_path, standin / "driver", CUDA_PATH=windows_path(toolkit))
+    command = ["wine", wine.PYTHON, "-m", "tfnbcheck", "run", windows_path(wine.PYTHON), "train.py"]
+    done = subprocess.run(command, env=env, cwd=tmp_path, input="typed\n", capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (3, "1 typed\n")
+    assert "mine\n" in done.stderr
+    assert "Applied for this run" in done.stderr
+    assert "ended with status 3" in done.stderr
+
+
+def test_run_folds_and_names_a_crash_and_a_child_that_stays_is_still_heard(standin, tmp_path):
+    late = "import sys, time; time.sleep(2); print('late', file=sys.stderr)"
+    code = (
+        f"import ctypes, os, subprocess, sys; os.write(2, {HARMLESS.encode()!r})\n"
+        f"subprocess.Popen([sys.executable, '-c', {late!r}], stderr=sys.stderr)\n"
+        "ctypes.windll.kernel32.ExitProcess(ctypes.c_uint(0xC0000005))"
+    )
+    inner = [windows_path(wine.PYTHON), "-m", "tfnbcheck", "run", windows_path(wine.PYTHON), "-c", code]
+    done = run(tmp_path, "-c", f"import subprocess; print(hex(subprocess.call({inner!r})))")
+    assert done.stdout == "0xc0000005\n"
+    assert "1 harmless TensorFlow message" in done.stderr
+    assert "[kernel-crashed]" in done.stderr
+    assert "late\n" in done.stderr

@@ -7,16 +7,14 @@ from dataclasses import replace
 from .. import survey
 from ..changes import Packages, Preload, name_moves
 from ..diagnose.judge import fixes_for
-from ..frameworks.choice import active
-from ..frameworks.gather import loaded_libraries
-from ..model.events import FixApplied, FixConfirmed, FixTookEffect
+from ..model.events import FixConfirmed
 from ..model.facts import Deadline, Facts, Stage
 from ..model.findings import Finding
-from ..model.fixes import Applied, Fix, Move, Outcome
-from ..probes.loader import LOADER
+from ..model.fixes import Fix, Move, Outcome
 from ..rules.catalog import BY_ID
 from ..state import STATE
 from . import installers
+from .applying import apply
 from .install import Installer
 from .programs import InstallError
 from .request import Request
@@ -36,7 +34,7 @@ def attempt(finding: Finding, fix: Fix, request: Request) -> Outcome:
         elif request.dry_run:
             return Outcome(cause, "planned", "Nothing was changed.", fix)
         else:
-            apply(cause, fix, installer)
+            apply(cause, fix, installer.run)
     except InstallError as error:
         return Outcome(cause, "failed", str(error), fix, output=error.output)
     except OSError as error:
@@ -59,18 +57,6 @@ def _result(cause: str, is_gone: bool) -> str:
     return "Checked again, and the fault is gone."
 
 
-def apply(cause: str, fix: Fix, installer: Installer) -> None:
-    """Raises OSError if a change cannot be made. An interrupted fix can be run again, or undone."""
-    had_driver = LOADER.driver in loaded_libraries(active())
-    STATE.post(FixApplied(Applied(cause, fix)))
-    try:
-        for change in fix.changes:
-            change.apply(installer.run)
-    finally:
-        # cuBLAS opens the driver as it loads, which would pass for a listing.
-        STATE.post(FixTookEffect(mapped_driver=not had_driver and LOADER.driver in loaded_libraries(active())))
-
-
 def _with_moves(fix: Fix, moves: tuple[Move, ...]) -> Fix:
     others = (change for change in fix.changes if not change.outlasts_process)
     return replace(fix, changes=(Packages(tuple(fix.export().install), moves), *others))
@@ -80,7 +66,7 @@ def install_packages(cause: str, fix: Fix, installer: Installer, facts: Facts) -
     """The part of a fix that outlasts this process. If the environment is not ours to change, says what to do."""
     if by_hand := installers.by_hand(facts, fix.moves):
         return Outcome(cause, "manual", "Nothing was installed.", by_hand)
-    apply(cause, replace(fix, changes=tuple(one for one in fix.changes if one.outlasts_process)), installer)
+    apply(cause, replace(fix, changes=tuple(one for one in fix.changes if one.outlasts_process)), installer.run)
     return None
 
 
@@ -104,7 +90,7 @@ def _install(finding: Finding, fix: Fix, installer: Installer, request: Request)
     if follow is None and finding.blocks and facts.process.stage == Stage.IMPORTED:
         follow = _load_new_libraries(facts)
     if follow and follow.changes:
-        apply(finding.id, follow, installer)
+        apply(finding.id, follow, installer.run)
     return None
 
 

@@ -16,7 +16,8 @@ from ..probes.trial import Setting
 from ..state import STATE
 from ..store import installs
 from . import installers
-from .attempt import apply, install_packages, installed
+from .applying import apply
+from .attempt import install_packages, installed
 from .install import Installer
 from .programs import InstallError
 from .request import Request
@@ -120,7 +121,7 @@ def _carry_out(finding: Finding, fix: Fix, reproduction: Reproduction, proof: st
         step = request.restart_with_fix(cause, facts.framework) if in_process else request.restart()
         return Outcome(cause, "restart", result, fix, step)
     if in_process:
-        apply(cause, replace(fix, changes=in_process), installer)
+        apply(cause, replace(fix, changes=in_process), installer.run)
         result += " The setting lasts as long as this process."
     STATE.post(FixConfirmed(cause, fix, finding.covers))
     return Outcome(cause, "fixed", result, fix)

@@ -10,19 +10,35 @@ import json
 import os
 import site
 import sys
-from typing import Mapping, NamedTuple, Sequence
+from typing import TYPE_CHECKING, Iterable, Mapping, NamedTuple, Sequence
+
+if TYPE_CHECKING:
+    from ..model.fixes import Applied
 
 VARIABLE = "TFNBCHECK_HANDOVER"  # tfnbcheck.pth and probes/child.py name it too
 SIGN = "imported"  # what a child makes in the folder, for a kernel
 _SITE = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "scripts", "site")
 
 
+class Handed(NamedTuple):
+    """One fix, as JSON can hold it."""
+
+    cause: str
+    title: str
+    env: Mapping[str, str | None]
+    preload: Sequence[str]
+    import_first: Sequence[str]
+
+
+def handed(applied: Iterable[Applied]) -> list[Handed]:
+    exports = [(one, one.fix.export()) for one in applied]
+    return [Handed(one.cause, one.fix.title, it.env, it.preload, it.import_first) for one, it in exports]
+
+
 class Handover(NamedTuple):
     prefix: str  # the environment that it is for
-    module: str = ""  # the framework for which the next two are
-    preload: Sequence[str] = ()
-    import_first: Sequence[str] = ()
-    causes: Sequence[str] = ()  # that those mend
+    module: str = ""  # the framework that the fixes are for
+    fixes: Sequence[Handed] = ()
     replays: bool = False  # the child works out the remembered fixes for itself
     folder: str = ""  # where it says that it has imported a framework
     is_run: bool = False  # it applies every fix that needs no consent, and reports on its run in that folder
@@ -33,6 +49,7 @@ def inherited() -> Handover | None:
     """None if there is none, or if it is for another environment."""
     try:
         handover = Handover(**json.loads(os.environ[VARIABLE]))
+        handover = handover._replace(fixes=[Handed(*fix) for fix in handover.fixes])
     except (KeyError, TypeError, ValueError):
         return None
     return handover if handover.prefix == os.path.realpath(sys.prefix) else None
@@ -67,7 +84,7 @@ def changed(env: Mapping[str, str], handover: Handover) -> dict[str, str]:
 
 def give(handover: Handover) -> None:
     """To every child from now on. If it holds nothing, the variables are as they were before the first fix."""
-    is_empty = not (handover.preload or handover.import_first or handover.replays)
+    is_empty = not (handover.fixes or handover.replays)
     for name, value in variables(None if is_empty else handover).items():
         if value is None:
             os.environ.pop(name, None)
@@ -78,12 +95,10 @@ def give(handover: Handover) -> None:
 def give_fixes(has_replayed: bool = False) -> None:
     """Those that this process has now. The variables among them are inherited anyway."""
     from ..frameworks.choice import active
-    from ..model.fixes import Export
     from ..state import STATE
     from ..store import remembered
 
-    export, stored = Export.of_applied(STATE.snapshot.applied), remembered.read()
-    causes = [applied.cause for applied in STATE.snapshot.applied]
-    preload = list(dict.fromkeys(export.preload))
-    is_pending = not has_replayed and not {*stored.causes, *stored.cures} <= set(causes)
-    give(Handover(current().prefix, active().module, preload, export.import_first, causes, is_pending))
+    applied, stored = STATE.snapshot.applied, remembered.read()
+    fixes = [fix._replace(env={}) for fix in handed(applied) if fix.preload or fix.import_first]
+    is_pending = not has_replayed and not {*stored.causes, *stored.cures} <= {one.cause for one in applied}
+    give(Handover(current().prefix, active().module, fixes, is_pending))

@@ -13,7 +13,7 @@ from ..state import STATE
 
 
 def applied_changes() -> Export:
-    return Export.of_applied(STATE.snapshot.applied)
+    return Export.of(change for applied in STATE.snapshot.applied for change in applied.fix.changes)
 
 
 def _folders(preloaded: list[str]) -> list[str]:

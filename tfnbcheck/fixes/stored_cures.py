@@ -6,10 +6,10 @@ import os
 
 from ..changes import ImportFirst, Variable
 from ..frameworks.tensorflow.names import MODULE
-from ..model.events import FixApplied, FixTookEffect
 from ..model.fixes import Applied, Change, Fix
 from ..state import STATE
 from ..store import remembered
+from .applying import apply
 
 
 def store(cause: str, fix: Fix) -> None:
@@ -22,12 +22,7 @@ def _apply(cause: str, changes: list[Change]) -> list[Fix]:
         return []
     fix = Fix("cure", "; ".join(change.describe() for change in changes), tuple(changes), tried=True)
     with STATE.changing():
-        STATE.post(FixApplied(Applied(cause, fix)))
-        try:
-            for change in changes:
-                change.apply(installer=lambda _: None)
-        finally:
-            STATE.post(FixTookEffect(mapped_driver=False))
+        apply(cause, fix)
     return [fix]
 
 

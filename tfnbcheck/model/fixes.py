@@ -51,10 +51,6 @@ class Export:
             change.export(export)
         return export
 
-    @classmethod
-    def of_applied(cls, applied: Iterable[Applied]) -> Export:
-        return cls.of(change for one in applied for change in one.fix.changes)
-
 
 class Undone(NamedTuple):
     """What came of taking back one change."""

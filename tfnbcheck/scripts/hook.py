@@ -27,8 +27,10 @@ class _Inheritor(BeforeImport):
         """By this name the survey finds the hook, so that the forecast can count on these fixes."""
         from ..store import remembered
 
-        handover = self._handover
-        return (*handover.causes, *(remembered.read().causes if handover.replays else ())) if handover else ()
+        if self._handover is None:
+            return ()
+        causes = tuple(fix.cause for fix in self._handover.fixes)
+        return (*causes, *remembered.read().causes) if self._handover.replays else causes
 
     def note_search(self) -> None:
         handover = self._handover

@@ -40,7 +40,8 @@ def _with_what_was_heard(account: Account) -> Report:
     if account.has_raised:
         # It has read its exception itself, and knows whose line raised it. The printed traceback does not show that.
         heard = tuple(one for one in heard if _is_native(one) or not (one.is_problem or one.id == UNKNOWN))
-    return diagnose(known._replace(sightings=(*known.sightings, *heard)))
+    facts = known.facts or foresee().facts  # it has died before it read any
+    return diagnose(known._replace(sightings=(*known.sightings, *heard), facts=facts))
 
 
 def _of_another_program() -> Report:
@@ -57,7 +58,7 @@ def _report(account: Account | None) -> Report:
 def so_far(folder: str) -> list[Finding]:
     """What is wrong with a command that is still running."""
     account = accounts.foremost(folder)
-    if account is None and not any(one.is_problem for one in STATE.snapshot.sightings):
+    if not (account.snapshot.facts if account else any(one.is_problem for one in STATE.snapshot.sightings)):
         return []
     return [one for one in _report(account).problems if not one.quiet and not one.measured]
 
@@ -88,7 +89,8 @@ def conclude(folder: str, status: int, tail: bytes, kills: int | None) -> Conclu
     """`kills` is how many processes the system had ended for want of memory before the command began."""
     account, death = accounts.foremost(folder), _death(status)
     known = account.snapshot if account else Snapshot()
-    report, facts = _report(account), known.facts
+    report = _report(account)
+    facts = report.facts
     has_died = death.is_crash or death.may_be_for_ram
     if has_died and (cause := _cause_of_death(death, tail, facts or survey.read_facts(), kills)):
         heard = report.problem(cause.id)  # it has the lines that were held back

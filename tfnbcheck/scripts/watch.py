@@ -20,6 +20,7 @@ TELL_EVERY = 5.0  # seconds. A script that is killed gets no moment to report
 LONG_RUN = 5.0  # seconds of work, from which its figures mean something
 POLL_AFTER = 2.0  # a short run is not worth a child process that asks the driver
 MOST_FAILED_LOOKS = 20
+PATIENCE = 30.0  # seconds for which the end of the script waits for a driver that is slow to answer
 
 
 class Watch:
@@ -37,7 +38,7 @@ class Watch:
         self._worker.start(first_tick=LOOK_EVERY)
 
     def stop(self) -> None:
-        self._worker.stop(2)
+        self._worker.stop(PATIENCE)
 
     def _tick(self) -> float | None:
         """A look reads objects that the script is changing, so one may fail. Many in a row are a fault."""
@@ -61,9 +62,20 @@ class Watch:
         recorder.look()
         if recorder.devices.offered and recorder.worked >= POLL_AFTER:
             self._poll(recorder)
-        if recorder.worked and time.monotonic() - self._told_at >= TELL_EVERY:
+        if time.monotonic() - self._told_at >= TELL_EVERY:
             self._told_at = time.monotonic()
+            self._tell(recorder)
+
+    def _tell(self, recorder: Recorder) -> None:
+        revision = STATE.snapshot.revision
+        if STATE.snapshot.facts is None:
+            with forks.held_off():
+                from .. import survey
+
+                survey.read_facts()
+        if recorder.worked:
             self._post_run(recorder)
+        if STATE.snapshot.revision != revision:
             accounts.leave(self._folder)
 
     def _poll(self, recorder: Recorder) -> None:
@@ -85,7 +97,7 @@ class Watch:
 
     def _end(self) -> None:
         with STATE.guarded("watching of runs"):
-            if self._recorder and self._recorder.worked:
-                self._post_run(self._recorder)
             if self._monitor:
                 self._monitor.stop()
+            if self._recorder:
+                self._tell(self._recorder)
