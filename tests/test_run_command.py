@@ -10,6 +10,9 @@ from commands import RUN, in_terminal, job_of, run, signal_all, start, until
 from environments import clean_env, need, need_linux
 from native_lines import HARMLESS, OUT_OF_MEMORY
 
+from tfnbcheck.probes import host
+from tfnbcheck.scripts.verdict import conclude
+
 PYTHON = sys.executable
 COUNTS_SIGNALS = """
 import signal, sys
@@ -174,3 +177,10 @@ def test_a_death_with_no_words_is_named_and_is_passed_on(tmp_path, name):
     assert "[kernel-crashed]" in done.stderr
     assert "kernel" not in done.stderr.replace("[kernel-crashed]", "")
     assert ("RAM" in done.stderr) == (name == "SIGKILL")
+
+
+def test_a_kill_that_the_system_has_counted_is_put_down_to_ram(tmp_path):
+    now = host.footprint().kills
+    assert conclude(str(tmp_path), -signal.SIGKILL, b"", kills=now - 1).report.root.id == "host-memory-pressure"
+    assert conclude(str(tmp_path), 128 + signal.SIGKILL, b"", kills=now - 1).report.root.id == "host-memory-pressure"
+    assert conclude(str(tmp_path), -signal.SIGKILL, b"", kills=now).report.root.id == "kernel-crashed"

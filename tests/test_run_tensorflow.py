@@ -8,6 +8,7 @@ import pytest
 from commands import in_terminal, run, until
 from environments import ROOT, clean_env, site_packages, tensorflow
 from faults import arrange, assert_healthy, throwaway
+from misfit import IMPORT, World
 from native_lines import HARMLESS
 
 LIST = "import tensorflow as tf; print('GPUs:', len(tf.config.list_physical_devices('GPU')))"
@@ -108,7 +109,7 @@ def test_children_of_a_kernel_get_its_fix_its_folding_and_its_cards(start, pytho
     assert kernel.run("before == os.environ").value
 
     kernel.run("%tfcheck fix --remember")
-    fixed = kernel.run(f"%%bash\nPYTHONPATH={variables['PYTHONPATH']}:. {python} gpus.py; echo mine >&2")
+    fixed = kernel.run(f"%%bash\nPYTHONPATH='{variables['PYTHONPATH']}:.' {python} gpus.py; echo mine >&2")
     assert (fixed.stdout, fixed.stderr) == ("GPUs: 1\n", "mine\n")
     assert "harmless TensorFlow message" in fixed.shown
     other = kernel.run("!cat old.log; echo $LD_LIBRARY_PATH $LD_PRELOAD $PYTHONPATH")
@@ -128,11 +129,21 @@ def test_a_later_script_gets_the_same_fixes_at_once_until_a_file_changes(python,
     code = f"import sys; {LIST}; print('tfnbcheck.rules.catalog' in sys.modules)"
     until(lambda: run(tmp_path, python, "-c", code, python=python, env=env).stdout == "GPUs: 1\nFalse\n")
     with_faults(tmp_path, "unreachable", "shadowed")
-    done = run(tmp_path, python, "-c", code, python=python, env=env)
-    assert (done.stdout, "libcufft" in done.stderr) == ("GPUs: 1\nTrue\n", True)
+    assert run(tmp_path, python, "-c", code, python=python, env=env).stdout == "GPUs: 1\nTrue\n"
 
 
 def test_a_script_that_hides_the_gpu_itself_is_told_so_in_one_line(python, tmp_path):
     (tmp_path / "cpu.py").write_text("import tensorflow as tf\ntf.config.set_visible_devices([], 'GPU')")
     done = run(tmp_path, python, "cpu.py", python=python, env=clean_env(tmp_path, **with_faults(tmp_path)))
     assert "cpu.py, line 2" in done.stderr.splitlines()[-1]
+
+
+def test_an_error_that_no_rule_knows_is_tried_and_the_command_that_is_advised_cures_it(start, tmp_path):
+    world = World(tmp_path, start)
+    world.install("tensorflow-extra", "helper==2.0")
+    (tmp_path / "train.py").write_text(f"import tensorflow\n{IMPORT}")
+    done = world.command("run", world.python, tmp_path / "train.py")
+    assert (done.returncode, "[package-conflict]" in done.stderr) == (1, True)
+    assert "`tfnbcheck fix package-conflict --install`" in " ".join(done.stderr.split())
+    assert world.command("fix", "package-conflict", "--install").returncode == 0
+    assert "helper-1.0" in world.installed()

@@ -10,6 +10,7 @@ from .. import survey, trials
 from ..model.events import FailureSeen
 from ..model.fixes import Outcome
 from ..state import STATE
+from ..store import last_failure
 from ..views import text
 from . import plan
 from .request import Request
@@ -27,8 +28,11 @@ def fix(causes: Sequence[str] = (), *, install: bool = False, dry_run: bool = Fa
 
 
 def fix_from_command_line(causes: Sequence[str], remember: bool, install: bool, dry_run: bool) -> list[Outcome]:
-    """With no cell that has failed, it first looks for a failure in a test process."""
+    """With no cell that has failed, it repeats the last script's failure, or looks for one, in a test process."""
     request = Request(tuple(causes), remember, install, dry_run, "command line", _say)
+    if failure := last_failure.read(survey.read_facts().versions):
+        _say("Repeating the last script's failure in a test process…")
+        STATE.post(FailureSeen(failure, is_explained=False))
     report = survey.report(with_trials=True)
     is_installed = report.facts is not None and report.facts.install is not None
     has_nothing_to_fix = report.verdict != "broken" if install else report.verdict == "ok"

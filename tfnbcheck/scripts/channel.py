@@ -40,7 +40,8 @@ class Channel:
         self.resize()
 
     def _open_terminal(self) -> tuple[int, int]:
-        assert sys.platform != "win32"
+        if sys.platform == "win32":
+            raise OSError("Windows has no pty")
         master, slave = os.openpty()
         mode = termios.tcgetattr(2)
         mode[1] &= ~termios.OPOST  # the real terminal turns line ends into its own

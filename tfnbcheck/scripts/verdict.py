@@ -20,7 +20,7 @@ from ..model.scripts import Conclusion
 from ..probes import host
 from ..rules.jobs import GPU_NOT_THERE
 from ..state import STATE
-from ..store import history
+from ..store import history, last_failure
 from . import accounts
 from .accounts import Account
 
@@ -97,6 +97,10 @@ def conclude(folder: str, status: int, tail: bytes, kills: int | None) -> Conclu
         cause = replace(cause, evidence=heard.evidence, count=heard.count) if heard else replace(cause, count=0)
         others = (one for one in report.findings if one.id != cause.id)
         report = replace(report, verdict="broken", findings=(cause, *others))
+    repair = known.repair
+    failure = repair.reproduction.failure if repair.reproduction else repair.failure if repair.is_explained else None
+    if facts and failure and report.verdict == "broken":
+        last_failure.record(failure, facts.versions)
     has_worked = facts and facts.process.stage >= Stage.RUNNING and not (facts.faults or facts.replaced)
     if facts and has_worked and status == 0 and report.verdict != "broken":
         with STATE.guarded("last good state"):

@@ -31,7 +31,8 @@ def _device(report: Report) -> str:
 
 def _for_a_rank(label: str, first: str, cause: Finding | None, rest: list[str]) -> str:
     """The verdict is one line, so that those of many ranks can be read side by side."""
-    words = " ".join(filter(None, [first, for_shell(cause.detail) if cause else "", *rest]))
+    detail = for_shell(cause.detail) if cause and not cause.evidence else ""
+    words = " ".join(filter(None, [first, detail, *rest]))
     evidence = text.quote(cause.evidence[:RANK_EVIDENCE], shell=True) if cause else ()
     return "\n".join([*evidence, f"tfnbcheck: {label}: {' '.join(words.splitlines())}"])
 
@@ -60,21 +61,22 @@ def _without_a_cause(conclusion: Conclusion) -> str:
     return device if device.endswith("]") else f"{device}."
 
 
-def _remarks(conclusion: Conclusion, folds: bool) -> list[str]:
+def _remarks(conclusion: Conclusion, folds: bool, briefly: bool) -> list[str]:
     report, run, remarks = conclusion.report, conclusion.run, []
-    if conclusion.applied:
+    if conclusion.applied and not briefly:
         remarks.append(f"Applied for this run: {'; '.join(conclusion.applied)}.")
     if run and not any(found.measured for found in _shown(report)):
         remarks.append(str(run))
     if folds and (counted := [found for found in report.findings if found.count]):
-        remarks.append(f"Folded: {for_shell(summary.fold_title(counted, report.framework))}.")
+        count = summary.plural(sum(found.count for found in counted), "message")
+        remarks.append(f"Folded: {count if briefly else for_shell(summary.fold_title(counted, report.framework))}.")
     remarks += [f"A fault of its own in its {fault.part}: {fault.error}" for fault in conclusion.faults]
     return remarks
 
 
 def ending(conclusion: Conclusion, label: str, folds: bool) -> str:
     """Empty for a program that has nothing to do with a framework. The root cause comes last, where readers look."""
-    report, remarks = conclusion.report, _remarks(conclusion, folds)
+    report, remarks = conclusion.report, _remarks(conclusion, folds, briefly=bool(label))
     causes = _shown(report)
     if not (label or causes or remarks or report.facts):
         return ""
