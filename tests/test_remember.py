@@ -72,6 +72,8 @@ def test_until_the_import_a_kernel_is_untouched_and_its_forecast_counts_on_the_f
     assert kernel.run(OURS).value == [
         "tfnbcheck",
         "tfnbcheck.fixes",
+        "tfnbcheck.fixes.before_import",
+        "tfnbcheck.fixes.handover",
         "tfnbcheck.fixes.startup",
         "tfnbcheck.frameworks",
         "tfnbcheck.frameworks.names",

@@ -25,6 +25,7 @@ from ..model.recommendation import Recommendation
 from ..rules.recommendation import recommend
 from ..state import STATE
 from ..views import groups, history, html, markdown, redact, text
+from ..views.commands import report_for_shell
 from .cell import Cell
 from .displays import bundle, is_live
 from .panel import static_panel
@@ -109,7 +110,7 @@ class Commands:
         for name, blocks in sources:
             try:
                 if self._arguments.json:
-                    print(json.dumps(_redacted(explain(blocks)).to_dict()))
+                    print(json.dumps(_redacted(report_for_shell(explain(blocks))).to_dict()))
                 else:
                     reports += explain_each(name, blocks)
             except UnreadableError as error:
