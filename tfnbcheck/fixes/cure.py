@@ -14,7 +14,6 @@ from ..model.repairs import Reproduction, Search
 from ..probes.packages import Installed, modules_of
 from ..probes.trial import Setting
 from ..state import STATE
-from ..store import installs
 from . import installers
 from .applying import apply
 from .attempt import install_packages, installed
@@ -104,17 +103,12 @@ def _carry_out(finding: Finding, fix: Fix, reproduction: Reproduction, proof: st
     cause, facts = finding.id, survey.read_facts()
     installer, result = Installer(facts, request.progress), proof
     if fix.installs:
-        stored = installs.read()
         if left_to_the_user := install_packages(cause, fix, installer, facts):
             return replace(left_to_the_user, result=f"{proof} {left_to_the_user.result}")
         request.progress("Checking the environment itself…")
         if _still_fails(fix, reproduction, facts):
-            damage = installer.take_back(fix.moves)
-            if damage is None:
-                installs.replace_all(stored)
-            return Outcome(
-                cause, "failed", f"Once installed, it did not work. {damage or 'It has been taken back.'}", fix
-            )
+            state = installer.take_back() or "The old versions have been put back."
+            return Outcome(cause, "failed", f"The cure worked in a copy, but not in the environment. {state}", fix)
         result = f"{proof} {installed(fix)}"
     in_process = tuple(change for change in fix.changes if not change.outlasts_process)
     if fix.late:

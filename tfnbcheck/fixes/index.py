@@ -6,11 +6,9 @@ import configparser
 import os
 import sys
 from contextlib import suppress
-from typing import Mapping
+from typing import Mapping, NamedTuple, Sequence
 
 from platformdirs import site_config_dir, user_config_dir
-
-_TRUE = ("1", "true", "yes", "on")
 
 
 def _files(env: Mapping[str, str]) -> list[str]:
@@ -43,8 +41,31 @@ def pip_settings(env: Mapping[str, str]) -> dict[str, str]:
     return {**sections["global"], **sections["install"], **variables}
 
 
-def for_uv(env: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
-    """Options and variables. Addresses go in the variables, since they can hold passwords. uv's own come first."""
+def is_on(settings: Mapping[str, str], key: str) -> bool:
+    """pip takes these words for yes."""
+    return settings.get(key, "").lower() in ("1", "true", "t", "yes", "y", "on")
+
+
+class UvSettings(NamedTuple):
+    """Addresses go in the variables, and not in the options, since they can hold passwords."""
+
+    options: list[str]
+    variables: dict[str, str]
+
+    @property
+    def constraint_files(self) -> list[str]:
+        return self.variables.get("UV_CONSTRAINT", "").split()
+
+    @property
+    def wheel_folders(self) -> list[str]:
+        return list(filter(None, self.variables.get("UV_FIND_LINKS", "").split(",")))
+
+    def with_wheel_folders(self, folders: Sequence[str]) -> UvSettings:
+        return self._replace(variables={**self.variables, "UV_FIND_LINKS": ",".join(folders)})
+
+
+def for_uv(env: Mapping[str, str]) -> UvSettings:
+    """A variable that the user has set for uv comes before pip's setting."""
     settings = pip_settings(env)
 
     def joined(key: str, separator: str = " ") -> str:
@@ -64,13 +85,7 @@ def for_uv(env: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
         "ALL_PROXY": settings.get("proxy", ""),
         "UV_NATIVE_TLS": "1",  # pip trusts the system's certificates too
     }
-    options = ["--no-index"] if settings.get("no-index", "").lower() in _TRUE else []
-    return options, {**{name: value for name, value in variables.items() if value}, **env}
-
-
-def constraint_files(env: Mapping[str, str]) -> list[str]:
-    return for_uv(env)[1].get("UV_CONSTRAINT", "").split()
-
-
-def wheel_folders(env: Mapping[str, str]) -> list[str]:
-    return list(filter(None, for_uv(env)[1].get("UV_FIND_LINKS", "").split(",")))
+    options = ["--no-index"] if is_on(settings, "no-index") else []
+    return UvSettings(
+        options, {name: env.get(name, value) for name, value in variables.items() if value or name in env}
+    )

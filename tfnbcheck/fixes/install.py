@@ -32,6 +32,8 @@ class Installer:
 
     def __init__(self, facts: Facts, progress: Callable[[str], None]) -> None:
         self._facts, self._progress = facts, progress
+        self._last_run: list[Move] = []
+        self._stored_before: list[Move] = []  # the record for `undo`, as it was before that run
 
     def plan(self, requirements: Sequence[str]) -> tuple[Move, ...]:
         """What meeting these requirements would change, with the framework's version held. It downloads no package."""
@@ -70,7 +72,8 @@ class Installer:
 
     def run(self, moves: Sequence[Move]) -> None:
         """The old versions are stored first, so that they can be put back even if this process dies meanwhile."""
-        stored, moves = installs.read(), _with_sources(moves)
+        moves = _with_sources(moves)
+        self._last_run, self._stored_before = moves, installs.read()
         try:
             installs.add(moves)
         except OSError as error:
@@ -80,10 +83,7 @@ class Installer:
             self.make(moves)
             installs.replace_all(installs.read(), unfinished=False)
         except BaseException as error:
-            damage = self.take_back(moves)
-            if damage is None:
-                installs.replace_all(stored)
-            result = damage or "The environment is as it was."
+            result = self.take_back() or "The environment is as it was."
             if isinstance(error, InstallError):
                 raise InstallError(f"{error} {result}", error.output) from None
             if isinstance(error, KeyboardInterrupt):
@@ -114,17 +114,12 @@ class Installer:
                 back.append(Move(move.name, now, move.old, by_conda=move.by_conda, new_source=move.old_source))
         return back
 
-    def take_back(self, moves: Sequence[Move]) -> str | None:
-        """If the old versions cannot be put back, says what is damaged."""
-        sources = {(move.name, move.old): move.old_source for move in installs.read()}
-        moves = [move._replace(old_source=sources.get((move.name, move.old), "")) for move in moves]
-        back = self.way_back(moves)
+    def take_back(self) -> str | None:
+        """Reverses the last `run`. If the old versions cannot be put back, says what is damaged."""
         try:
-            self.make(back)
+            self.make(self.way_back(self._last_run))
         except (InstallError, KeyboardInterrupt):
-            back = self.way_back(moves)
-            names = ", ".join(move.name for move in back)
-            return (
-                f"These packages may be damaged: {names}. `%tfcheck undo --install` puts them back." if back else None
-            )
+            if names := ", ".join(move.name for move in self.way_back(self._last_run)):
+                return f"These packages may be damaged: {names}. `%tfcheck undo --install` puts them back."
+        installs.replace_all(self._stored_before)
         return None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib.util
 import re
 import shlex
-from typing import Sequence
+from typing import Mapping, Sequence
 
 from ..frameworks.choice import active
 from ..model.facts import Facts, Package
@@ -68,13 +68,21 @@ def _conda_commands(facts: Facts, moves: Sequence[Move]) -> list[list[str]]:
     return commands
 
 
+def with_its_installer(facts: Facts, move: Move, installed: Mapping[str, Package]) -> Move:
+    """A package that conda installed is moved by conda, under conda's name for it."""
+    package = installed.get(move.name)
+    if package and package.installer == "conda" and conda.program(facts):
+        return move._replace(name=conda.name_of(move.name), by_conda=True)
+    return move
+
+
 def commands(facts: Facts, moves: Sequence[Move]) -> list[list[str]]:
     by_conda, wheels = [one for one in moves if one.by_conda], [one for one in moves if not one.by_conda]
     return [*_conda_commands(facts, by_conda), *_wheel_commands(facts, wheels)]
 
 
 def _may_break_system_packages(facts: Facts) -> bool:
-    return index.pip_settings(facts.process.env).get("break-system-packages", "").lower() in ("1", "true", "yes")
+    return index.is_on(index.pip_settings(facts.process.env), "break-system-packages")
 
 
 def by_hand(facts: Facts, moves: Sequence[Move]) -> Fix | None:

@@ -49,16 +49,14 @@ def find_uv(facts: Facts) -> str:
 
         program = program or find_uv_bin()
     if not (program := program or shutil.which("uv")):
-        raise CannotGoOnError("tfnbcheck needs uv to work out an install. Run `python -m pip install uv`.")
+        raise CannotGoOnError("tfnbcheck needs uv to choose the versions. Run `%pip install uv`.")
     return program
 
 
-def uv(facts: Facts, *arguments: str) -> list[str]:
-    """A `uv pip` command for this interpreter."""
-    program = find_uv(facts)
-    options, _ = index.for_uv(facts.process.env)
-    index_options = [] if arguments[0] == "uninstall" else options
-    return [program, "pip", arguments[0], "--python", facts.process.executable, *index_options, *arguments[1:]]
+def uv(facts: Facts, verb: str, *arguments: str, settings: index.UvSettings | None = None) -> list[str]:
+    """A `uv pip` command for this interpreter. Without `settings`, the user's are read."""
+    options = [] if verb == "uninstall" else (settings or index.for_uv(facts.process.env)).options
+    return [find_uv(facts), "pip", verb, "--python", facts.process.executable, *options, *arguments]
 
 
 def _failure(lines: list[str]) -> InstallError:
@@ -79,15 +77,10 @@ def run(
     facts: Facts,
     limit: float,
     progress: Callable[[str], None] = lambda _: None,
-    wheel_folders: Sequence[str] = (),
+    settings: index.UvSettings | None = None,
 ) -> list[str]:
-    """Returns what it printed. Its temporary files are removed, however it ends.
-
-    `wheel_folders` take the place of those in the user's settings.
-    """
-    _, env = index.for_uv(environment(facts.process))
-    if wheel_folders:
-        env["UV_FIND_LINKS"] = ",".join(wheel_folders)
+    """Returns what it printed. Its temporary files are removed, however it ends."""
+    env = {**environment(facts.process), **(settings or index.for_uv(facts.process.env)).variables}
     lines = []
     with tempfile.TemporaryDirectory(prefix="tfnbcheck-install-") as folder:
         # ipykernel forces colour on every child, which would put escape codes in the lines that are shown.

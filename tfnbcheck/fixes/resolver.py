@@ -58,6 +58,7 @@ class Resolver:
     def __init__(self, facts: Facts, installed: Installed | None = None) -> None:
         """`installed` are the packages of another environment than this one."""
         self._facts, self.installed = facts, Installed() if installed is None else installed
+        self._settings = index.for_uv(facts.process.env)
         self.refusal = ""  # set once an index has refused to answer
         self._releases: dict[str, Release] = {}
         self._stand_ins = list(filter(None, map(_stand_in, self.installed.values())))
@@ -78,15 +79,14 @@ class Resolver:
             arguments = [os.path.join(folder, "wanted.in"), "--output-file", os.path.join(folder, output), *options]
             if "held.txt" in files:
                 arguments += ["--constraint", os.path.join(folder, "held.txt")]
-            command = programs.uv(self._facts, "compile", *arguments, *_ALWAYS)
             for name, content in [*self._source_only, *(self._stand_ins if with_installed else ())]:
                 Path(folder, name).write_bytes(content)
             # A wheel in a folder has no date, and uv would take it whatever the time limit.
-            users = [] if _TIME_LIMIT in options else index.wheel_folders(self._facts.process.env)
+            users = [] if _TIME_LIMIT in options else self._settings.wheel_folders
+            settings = self._settings.with_wheel_folders([*users, Path(folder).as_uri()])
+            command = programs.uv(self._facts, "compile", *arguments, *_ALWAYS, settings=settings)
             try:
-                programs.run(
-                    command, self._facts, programs.RESOLVE_LIMIT, wheel_folders=[*users, Path(folder).as_uri()]
-                )
+                programs.run(command, self._facts, programs.RESOLVE_LIMIT, settings=settings)
             except RefusedError as error:
                 self.refusal = str(error)
                 raise
@@ -113,8 +113,7 @@ class Resolver:
         if hold:
             # uv's option for this file takes the place of the user's own constraints.
             users = (
-                path if "://" in path else Path(path).absolute().as_uri()
-                for path in index.constraint_files(self._facts.process.env)
+                path if "://" in path else Path(path).absolute().as_uri() for path in self._settings.constraint_files
             )
             files["held.txt"] = "\n".join([self._held(), *(f"-c {address}" for address in users)])
         options = _until(before) if before else []

@@ -20,7 +20,7 @@ from ..model.requirements import needs
 from ..model.versions import numbers
 from ..probes import files, packages
 from ..probes.trial import Setting
-from . import conda, installers, programs
+from . import installers, programs
 from .candidates import Candidate, Candidates
 from .programs import CannotGoOnError, InstallError
 from .resolver import Resolver
@@ -255,16 +255,12 @@ class Searcher:
         errors = trials.run(Failure(imports, ()), self._facts, setting, go_on=True) if imports else []
         return [error.module for error in errors]
 
-    def _for_its_installer(self, move: Move) -> Move:
-        package = self._resolver.installed.get(move.name)
-        if package and package.installer == "conda" and conda.program(self._facts):
-            return move._replace(name=conda.name_of(move.name), by_conda=True)
-        return move
-
     def _as_fix(self, cure: Candidate) -> Fix:
         changes: tuple[Change, ...] = cure.changes
         if cure.moves:
-            moves = tuple(map(self._for_its_installer, cure.moves))
+            moves = tuple(
+                installers.with_its_installer(self._facts, one, self._resolver.installed) for one in cure.moves
+            )
             changes = (Packages(tuple(installers.pins(moves)), moves), *changes)
         is_choice = cure.is_choice or self._framework_move(cure) is not None
         consent: Consent = "choice" if is_choice else "process"
