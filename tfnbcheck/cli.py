@@ -151,9 +151,11 @@ def _fix(arguments: argparse.Namespace) -> int:
 
 def _changes(_: argparse.Namespace) -> int:
     from . import survey
+    from .fixes.last_good import way_back
     from .views import history
 
-    _say(history.changes(survey.read_facts()))
+    facts = survey.read_facts()
+    _say(history.changes(facts, way_back(facts)))
     return 0
 
 

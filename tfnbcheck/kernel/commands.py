@@ -14,7 +14,7 @@ from IPython.core.error import UsageError
 from .. import survey
 from ..diagnose.ranks import explain_each
 from ..diagnose.report import explain, past_incidents
-from ..fixes import plan
+from ..fixes import last_good, plan
 from ..fixes.request import Request
 from ..fixes.undo import undo
 from ..logs.files import UnreadableError, read_file, read_text
@@ -55,7 +55,8 @@ class Commands:
         self._show_outcomes(undo(install=self._arguments.install, progress=_print_outside))
 
     def changes(self) -> None:
-        print(redact.own(history.changes(survey.read_facts(fresh=True))))
+        facts = survey.read_facts(fresh=True)
+        print(redact.own(history.changes(facts, last_good.way_back(facts))))
 
     def recommend(self) -> None:
         facts = survey.read_facts(fresh=True)

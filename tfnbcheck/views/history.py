@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import shlex
-
 from ..model.facts import Facts
+from ..model.fixes import Fix
 
 
-def changes(facts: Facts) -> str:
+def changes(facts: Facts, way_back: Fix | None) -> str:
     if not facts.history:
         return f"{facts.framework} has not yet been seen to work here. That is noted in a notebook, and by `verify`."
     latest, earlier, lines = facts.history[0], facts.last_good, []
@@ -18,9 +17,7 @@ def changes(facts: Facts) -> str:
     differences = earlier.differences(facts.setup)
     lines.append(f"It also worked on {earlier.day}." if lines else f"{facts.framework} last worked on {earlier.day}.")
     lines += ["Since then:", *(f"  {difference}" for difference in differences)]
-    if pins := [f"{one.name}=={one.old}" for one in differences if one.kind == "package" and one.old]:
-        installer = [facts.process.executable, "-m", "uv", "pip", "install"]
-        if "pip" in facts.versions:
-            installer = [facts.process.executable, "-m", "pip", "install"]
-        lines += ["To go back to those versions:", f"  {shlex.join([*installer, '--no-deps', *pins])}"]
+    if way_back:
+        lines.append(f"To go back to those versions: {way_back.steps}".strip())
+        lines += [f"  {command}" for command in way_back.commands]
     return "\n".join(lines)
