@@ -11,7 +11,7 @@ from .frozen import Frozen
 When = Literal["now", "restart", "manual"]
 # process: touches this process only. choice: changes what the user may have chosen. install: changes packages.
 Consent = Literal["process", "choice", "install"]
-Status = Literal["fixed", "restart", "failed", "manual", "planned", "undone", "nothing"]
+Status = Literal["fixed", "restart", "failed", "manual", "planned", "paused", "undone", "nothing"]
 
 
 class Move(NamedTuple):

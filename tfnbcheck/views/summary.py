@@ -21,6 +21,7 @@ OUTCOMES = {
     "failed": ("broken", "Not fixed"),
     "manual": ("degraded", "Left to you"),
     "planned": ("off", "Would apply"),
+    "paused": ("off", "Search paused"),
     "undone": ("ok", "Undone"),
     "nothing": ("ok", ""),
 }

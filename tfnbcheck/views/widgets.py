@@ -142,7 +142,7 @@ class Buttons:
         self._say(html.outcomes(outcomes))
 
     def _ask_install(self, outcomes: Sequence[Outcome]) -> None:
-        if all(outcome.status == "planned" for outcome in outcomes):
+        if all(outcome.status in ("planned", "paused") for outcome in outcomes):
             plan = "\n".join(line for outcome in outcomes for line in (outcome.result, *outcome.warnings))
             # A variable or an import order that comes with an install is of no use unless later kernels get it.
             remember = any(outcome.fix is None or outcome.fix.tried for outcome in outcomes)
