@@ -10,6 +10,7 @@ from .base import Note, Rule, saved_only
 from .misfits import CLASH_PHRASES, CONFLICT_PHRASES, LOOSE_CONFLICT_PHRASES
 from .packages import KERAS, NUMPY, PROTOBUF, misfit
 
+PACKAGE_CHANGED = "package-changed"
 PACKAGE_CONFLICT = "package-conflict"
 IMPORT_CLASH = "import-clash"
 SHOWN = 4  # conflicts that a card names
@@ -64,7 +65,7 @@ def _replaced(facts: Facts) -> Note | None:
 
 RULES = (
     Rule(
-        "package-changed",
+        PACKAGE_CHANGED,
         "A package was changed after it was imported",
         "Python keeps the modules that it has imported, and takes later ones from the new files, so it mixes two "
         "versions.",
