@@ -44,7 +44,7 @@ def test_an_index_that_does_not_serve_is_named(world, status, words):
 def test_a_file_that_cannot_be_written_ends_the_search_with_a_message(world):
     kernel = world.broken_kernel()
     run(kernel, "%tfcheck\nimport tempfile\ntempfile.tempdir = '/dev/full/folder'")
-    assert "was changed. A trial could not be prepared: " in said(kernel, f"{FIX} --install")
+    assert "was changed. A test process could not be prepared: " in said(kernel, f"{FIX} --install")
     world.assert_untouched()
 
 

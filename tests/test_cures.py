@@ -91,7 +91,14 @@ def test_a_large_download_waits_for_consent(world):
     run(kernel, "import tfnbcheck.fixes.search as search; search.LARGE = 100")
     cell = run(kernel, FIX)
     assert "Trying" not in cell.stdout
+    assert cell.shown.startswith("– Search paused: package-conflict")
     assert re.search(r"needs a download of 0.1 MB: helper 2.0 → 1.0.*--install", " ".join(cell.shown.split()))
+    assert "No cure" not in cell.shown
+    kernel.click("Find a cure…")
+    assert "needs a download of 0.1 MB" in kernel.widget_text
+    world.assert_untouched()
+    kernel.click("Install")
+    assert "helper-1.0" in world.installed()
 
 
 def test_a_cure_that_would_break_another_package_is_not_taken(world):
@@ -249,7 +256,7 @@ def test_an_import_that_kills_the_kernel_in_one_order_is_cured_by_the_other_and_
     assert "imports `clashing` first" in said(kernel, "%tfcheck fix import-clash --install --remember")
     kernel.restart()
     assert "Imports `clashing` first" in run(kernel, cell).stdout
-    assert "No longer remembered" in world.command("undo").stdout
+    assert "no longer remembered" in world.command("undo").stdout
 
 
 def test_the_healthy_path_starts_no_trial_and_an_empty_leftover_is_no_fault(world, start):

@@ -74,7 +74,7 @@ def from_a_wheel(env, tmp_path):
 def test_the_kernel_starts_with_the_recommendation_and_this_tfnbcheck(env, from_a_wheel, tmp_path, start):
     done = create(from_a_wheel, "My.TF", "--json")
     assert done.returncode == 0, done.stderr
-    assert "Installing 5 packages. The download is 0.1 MB" in done.stderr
+    assert "Installing 5 packages. The download is at most 0.1 MB" in done.stderr
     assert json.loads(done.stdout)["kernel"]["problems"] == []
 
     listed = subprocess.run(

@@ -57,8 +57,8 @@ def test_remember_and_restart_asks_first_and_then_the_first_line_can_be_the_impo
     first = kernel.run(GPUS)
     assert (first.value, first.stdout) == (1, APPLIED)
     said = run(kernel, "%load_ext tfnbcheck\n%tfcheck undo").shown
-    assert "restart the kernel to be rid of it" in said
-    assert "No longer remembered" in said
+    assert "Restart the kernel to remove it" in said
+    assert "no longer remembered" in said
     assert traces(tmp_path) == []
     assert not (tmp_path / "env" / "etc").exists()
 
@@ -97,7 +97,7 @@ def test_a_read_only_prefix_uses_the_profile_and_spares_other_environments(
     assert len(list(tmp_path.glob("ipythondir/profile_default/startup/*tfnbcheck*"))) == 1
     assert start(python, LD_LIBRARY_PATH=driver).run(GPUS).value == 1
     assert start(throwaway(tmp_path / "other", tensorflow("2.21"))).run(OURS).value == []
-    assert "No longer remembered" in shell("-m", "tfnbcheck", "undo")
+    assert "no longer remembered" in shell("-m", "tfnbcheck", "undo")
     assert traces(tmp_path) == []
 
 
@@ -143,7 +143,7 @@ def test_format_1_is_read_beside_damaged_files_and_the_notebooks_variables_stay(
     assert "cupti-missing.json` is damaged" in first.stderr
     assert "gpu-hidden.json` was written by a newer tfnbcheck" in first.stderr
     assert kernel.run("%env TF_FORCE_GPU_ALLOW_GROWTH").value == "false"
-    assert shell("-m", "tfnbcheck", "undo").count("No longer remembered") == 2
+    assert shell("-m", "tfnbcheck", "undo").count("no longer remembered") == 2
     assert {path: path.read_bytes() for path in traces(tmp_path) if path.is_file()} == bad
 
 
@@ -164,7 +164,7 @@ def test_processes_that_write_at_once_lose_nothing_and_never_read_half_a_file(py
     )
     writers = [subprocess.Popen([python, "-c", code.format(cause)], env=clean_env(tmp_path)) for cause in causes]
     assert [writer.wait() for writer in writers] == [0, 0, 0]
-    assert shell("-m", "tfnbcheck", "undo").count("No longer remembered") == 4
+    assert shell("-m", "tfnbcheck", "undo").count("no longer remembered") == 4
     assert traces(tmp_path) == []
 
 

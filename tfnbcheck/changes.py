@@ -19,7 +19,7 @@ from .model.fixes import Export, Installer, Move, Undone
 from .model.frozen import Frozen
 
 NAMED = 3  # packages that a title names
-_STAYS_LOADED = Undone("restart", "A loaded library cannot be unloaded: restart the kernel to be rid of it.")
+_STAYS_LOADED = Undone("restart", "A loaded library cannot be unloaded. Restart the kernel to remove it.")
 
 
 def _set(name: str, value: str | None) -> None:
@@ -48,8 +48,8 @@ class Variable(Frozen):
         if not (framework_imported and self.final_after_import):
             _set(self.name, self.previous)
         if framework_imported:
-            return Undone("restart", f"`{self.name}` may have been read already: restart the kernel to be sure.")
-        return Undone("undone", f"`{self.name}` is as it was.")
+            return Undone("restart", f"`{self.name}` may have been read already. Restart the kernel to be sure.")
+        return Undone("undone", f"`{self.name}` has its old value again.")
 
     def export(self, into: Export) -> None:
         into.env[self.name] = self.value

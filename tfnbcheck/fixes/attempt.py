@@ -51,10 +51,10 @@ def attempt(finding: Finding, fix: Fix, request: Request) -> Outcome:
 def _result(cause: str, is_gone: bool) -> str:
     left = survey.report().problem(cause)
     if not is_gone:
-        return f"Applied, but the fault remains. {left.detail if left else ''}".strip()
+        return f"The fix was applied, but the fault remains. {left.detail if left else ''}".strip()
     if left:
-        return f"The setting is made, but it cannot change this: {left.title}."
-    return "Checked again, and the fault is gone."
+        return f"The setting has been changed, but this problem remains: {left.title}."
+    return "A new check shows that the fault is gone."
 
 
 def _with_moves(fix: Fix, moves: tuple[Move, ...]) -> Fix:
@@ -74,10 +74,10 @@ def _install(finding: Finding, fix: Fix, installer: Installer, request: Request)
     """Install, and put what was installed in reach. Returns an outcome unless all that is left is to check again."""
     cause = finding.id
     if not fix.moves:
-        return Outcome(cause, "failed", "What it would install is installed already, so that is not the cure.", fix)
+        return Outcome(cause, "failed", "These packages are already installed, so this fix cannot help.", fix)
     if request.dry_run or not request.install:
         step = f"Nothing was changed. To go ahead, run {request.command(cause, install=True)}."
-        return Outcome(cause, "planned", f"{installer.preview(fix.moves)} It has not been tried.", fix, step)
+        return Outcome(cause, "planned", f"{installer.preview(fix.moves)} This fix has not been tried.", fix, step)
     if left_to_the_user := install_packages(cause, fix, installer, survey.read_facts()):
         return left_to_the_user
     facts = survey.read_facts(fresh=True)
@@ -95,7 +95,7 @@ def _install(finding: Finding, fix: Fix, installer: Installer, request: Request)
 
 
 def installed(fix: Fix) -> str:
-    return f"Installed: {name_moves(fix.moves)}. That lasts until these packages are changed."
+    return f"Installed: {name_moves(fix.moves)}. This fix lasts until you change these packages."
 
 
 def _load_new_libraries(facts: Facts) -> Fix:

@@ -23,7 +23,7 @@ from .request import Request
 from .search import Searcher
 
 _TRIED = "Tried in a copy, and it works."
-_CHECKED = "Tried in a copy: what the call lacked is there, and the imports work. Your call itself was not tried."
+_CHECKED = "In a copy with this cure, the imports work and the missing part is there. Your call itself was not tried."
 
 
 def reproduce(finding: Finding, request: Request) -> Reproduction | None:
@@ -52,11 +52,11 @@ def cure(finding: Finding, reproduction: Reproduction, request: Request) -> Outc
         search = Searcher(reproduction, facts, may_download_much, request.progress).search(from_rules)
         STATE.post(Searched(search))
     if search.cure is None:
-        return _nothing_works(finding, search, request)
+        return _without_a_cure(finding, search, request)
     fix = replace(search.cure, late=facts.has_passed(search.cure.deadline) or _is_in_use(search.cure))
     proof = f"{search.remark} {_TRIED if reproduction.is_of_the_call else _CHECKED}".strip()
     if fix.needs_name and not request.causes:
-        step = f"It is done only if you ask for it: run {request.command(finding.id, install=fix.installs)}."
+        step = f"This cure is applied only if you ask for it. Run {request.command(finding.id, install=fix.installs)}."
         return Outcome(finding.id, "planned", proof, fix, step)
     if request.dry_run or (fix.installs and not request.install):
         if fix.installs and (by_hand := installers.by_hand(facts, fix.moves)):
@@ -89,14 +89,15 @@ def _is_in_use(fix: Fix) -> bool:
     return any(module in sys.modules for package in moving for module in modules_of(package))
 
 
-def _nothing_works(finding: Finding, search: Search, request: Request) -> Outcome:
+def _without_a_cure(finding: Finding, search: Search, request: Request) -> Outcome:
     tried = [f"  {attempt.candidate}: {attempt.result}." for attempt in search.attempts]
-    lines = [f"No cure was found, and nothing was changed. {search.remark}".strip()]
-    lines += ["These were tried:", *tried] if tried else []
+    listing = ["These were tried:", *tried] if tried else []
     if search.needs_consent:
-        step = f"To go on, run {request.command(finding.id, install=True)}."
-        return Outcome(finding.id, "planned", "\n".join(lines), next_step=step)
-    return Outcome(finding.id, "failed", "\n".join(lines))
+        result = "\n".join([*listing, f"Nothing was changed. {search.remark}"])
+        step = f"To download it, and to install it if it works, run {request.command(finding.id, install=True)}."
+        return Outcome(finding.id, "paused", result, next_step=step)
+    result = f"No cure was found, and nothing was changed. {search.remark}".strip()
+    return Outcome(finding.id, "failed", "\n".join([result, *listing]))
 
 
 def _carry_out(finding: Finding, fix: Fix, reproduction: Reproduction, proof: str, request: Request) -> Outcome:

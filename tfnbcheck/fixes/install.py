@@ -56,8 +56,8 @@ class Installer:
             for package, move in broken_by(moves, Installed())
         ]
         broken += [
-            f"Warning: {move.name} {move.old} did not come from your package index. `undo --install` can put it back "
-            "only while its source is still there."
+            f"Warning: {move.name} {move.old} did not come from your package index. `%tfcheck undo --install` can "
+            "put it back only while its file, folder or repository still exists."
             for move in _with_sources(moves)
             if move.old_source or "+" in (move.old or "")
         ]
@@ -77,7 +77,9 @@ class Installer:
         try:
             installs.add(moves)
         except OSError as error:
-            raise InstallError(f"Nothing was installed, because it could not be noted for `undo`: {error}") from None
+            raise InstallError(
+                f"Nothing was installed, because the old versions could not be recorded: {error}"
+            ) from None
         try:
             self._progress(f"Installing:\n{describe_moves(moves)}")
             self.make(moves)

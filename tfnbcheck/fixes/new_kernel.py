@@ -74,7 +74,7 @@ def _remove_if_empty(folder: Path) -> None:
 def _downloads(moves: Sequence[Move]) -> str:
     large = sorted((move for move in moves if (move.size or 0) >= _LARGE), key=lambda move: -(move.size or 0))
     sizes = [move.size for move in moves if move.size]
-    total = f"Installing {len(moves)} packages. The download is {describe_size(sum(sizes))}, less what uv has kept"
+    total = f"Installing {len(moves)} packages. The download is at most {describe_size(sum(sizes))}"
     if len(sizes) < len(moves):
         total = f"Installing {len(moves)} packages. The package index does not give every size"
     return "\n".join([total + (":" if large else "."), *(f"  {one} ({describe_size(one.size or 0)})" for one in large)])
@@ -116,7 +116,7 @@ class _Builder:
     def install(self, requirements: Sequence[str]) -> list[str]:
         """Returns the pins of all that was installed."""
         resolver = Resolver(self._facts, Installed([]))
-        self._progress("Working out the versions…")
+        self._progress("Choosing the versions…")
         moves = resolver.with_sizes(resolver.moves([*requirements, *_TOOLS], hold=False))
         self._progress(_downloads(moves))
         pins = installers.pins(moves)
@@ -128,7 +128,7 @@ class _Builder:
         requirement = own_source.requirement()
         if requirement is None:
             return False
-        self._progress("Installing tfnbcheck from where this copy came…")
+        self._progress("Installing tfnbcheck from the same source as this copy…")
         try:
             self._install(requirement, *pins)
         except InstallError as error:

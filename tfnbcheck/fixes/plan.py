@@ -10,6 +10,7 @@ from ..model.facts import Stage
 from ..model.findings import Finding, Report
 from ..model.fixes import Outcome
 from ..rules.catalog import BY_ID
+from ..rules.conflicts import PACKAGE_CHANGED
 from ..state import STATE
 from ..store import remembered
 from . import cure, handover, stored_cures
@@ -49,11 +50,17 @@ def _fix_all(request: Request, replays: bool) -> list[Outcome]:
     if request.install:  # a declared conflict is a finding only once its trial has failed
         survey.report(with_trials=True)
     for finding in _offers(due, and_all_found=True):
+        if finding.id == PACKAGE_CHANGED and any(map(_asks_to_restart_after_install, outcomes)):
+            continue
         if finding.id in due and finding.automatic and _can_replay(finding):
             outcomes.append(attempt(finding, finding.automatic, request))
         else:
             outcomes.append(_fix_if_agreed(finding, request))
     return [outcome for outcome in outcomes if outcome.status != "nothing"]
+
+
+def _asks_to_restart_after_install(outcome: Outcome) -> bool:
+    return outcome.status == "restart" and outcome.fix is not None and outcome.fix.installs
 
 
 def replay(and_what_needs_no_consent: bool = False) -> list[Outcome]:
@@ -71,8 +78,10 @@ def replay(and_what_needs_no_consent: bool = False) -> list[Outcome]:
             if fix and _can_replay(finding):
                 outcomes.append(attempt(finding, fix, Request(stored.causes)))
             elif fix and (fix.late or (fix.installs and finding.severity != "harmless")):
-                why = "needs an install" if fix.installs else "comes too late: an earlier import has settled it"
-                outcomes.append(Outcome(finding.id, "failed", f"The remembered fix {why}.", fix))
+                why = "it needs an install" if fix.installs else "an earlier import has made it too late"
+                outcomes.append(
+                    Outcome(finding.id, "failed", f"The remembered fix was not applied, because {why}.", fix)
+                )
         handover.give_fixes(has_replayed=True)
     return outcomes
 
@@ -82,7 +91,10 @@ def _replay_cures(in_its_import: bool) -> list[Outcome]:
         applied = [*stored_cures.set_variables(), *stored_cures.import_first(in_its_import)]
     except OSError as error:
         return [Outcome("", "failed", f"A remembered cure could not be applied: {error}.")]
-    return [Outcome(cause, "fixed", "It was proved earlier, and remembered.", fix) for cause, fix in applied]
+    return [
+        Outcome(cause, "fixed", "This cure worked earlier, and you asked tfnbcheck to remember it.", fix)
+        for cause, fix in applied
+    ]
 
 
 def _can_replay(finding: Finding) -> bool:
@@ -133,18 +145,20 @@ def _fix_if_agreed(finding: Finding, request: Request) -> Outcome:
         if reproduction:
             return cure.cure(finding, reproduction, request)
         if fix.searches if fix else STATE.snapshot.repair.failure:
-            return _by_hand(finding, "It does not fail in a test process, so no cure can be tried.")
+            return _by_hand(finding, "The failure does not happen in a test process, so no cure can be tried.")
     is_agreed = fix is not None and (bool(request.causes) or fix.consent == "process" or (fix.installs and may_install))
     if not is_agreed and (is_idle or finding.severity == "harmless"):
-        return Outcome(cause, "nothing", "Nothing needs changing for this.")
+        return Outcome(cause, "nothing", "Nothing has to be changed for this.")
     if fix is None:
-        return _by_hand(finding, f"{finding.title}. This cannot be fixed from here.")
+        return _by_hand(finding, f"{finding.title}. tfnbcheck cannot fix this for you.")
     if fix.late and not fix.installs:
         framework = survey.read_facts().framework
         step = request.restart_with_fix(cause, framework)
-        return Outcome(cause, "restart", f"Too late: {framework} has already looked.", fix, step)
+        return Outcome(
+            cause, "restart", f"It is too late to fix this process, because {framework} has started.", fix, step
+        )
     if not is_agreed:
         purpose = " to see what it would change" if fix.installs else ""
         step = f"Run {request.command(cause)}{purpose}."
-        return Outcome(cause, "manual", f"{fix.title}: this is done only if you ask for it.", fix, step)
+        return Outcome(cause, "manual", f"{fix.title}. This is done only if you ask for it.", fix, step)
     return attempt(finding, fix, request)

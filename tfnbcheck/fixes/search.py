@@ -25,7 +25,7 @@ from .candidates import Candidate, Candidates
 from .programs import CannotGoOnError, InstallError
 from .resolver import Resolver
 
-NO_TRIAL = "A trial could not be prepared"
+NO_TRIAL = "A test process could not be prepared"
 MAX_FAULTS = 4  # that one cure may mend, each hidden by the one before
 MAX_LEADS = 2  # candidates that got further, and from which the whole search is made again
 AFTER_A_MOVE = 3  # candidates for the failure that another release of the framework has instead
@@ -121,7 +121,7 @@ class Searcher:
         if releases := ", ".join(dict.fromkeys(self._candidates.passed_over)):
             return f"These releases of {self._facts.framework} were left out, as they cannot use your GPU: {releases}."
         if self._candidates.lacks_dates:
-            return "The package index gives no upload dates, so the versions of a release's own time are not known."
+            return "The package index gives no upload dates, so tfnbcheck cannot tell which versions belong together."
         return ""
 
     def _first_that_works(
@@ -132,13 +132,13 @@ class Searcher:
             if _identity(candidate) in self._attempts:
                 continue
             if len(self._attempts) >= self._limit.trials or time.monotonic() - self._started > self._limit.seconds:
-                raise _LimitError("The search has reached its limit.")
+                raise _LimitError("The search has used all the time or the attempts that it is allowed.")
             sized = candidate._replace(moves=self._resolver.with_sizes(candidate.moves))
             why_not, left = self._try(sized)
             if why_not is None:
                 return sized
             self._attempts[_identity(candidate)] = Attempt(describe(candidate), why_not)
-            self._progress(f"  No: {why_not}.")
+            self._progress(f"  That did not work: {why_not}.")
             if left and (cure := self._follow(candidate, left, mended)):
                 return cure
         return None
@@ -209,7 +209,7 @@ class Searcher:
         size = sum(move.size or 0 for move in needed)
         if size > LARGE and not self._may_download_much:
             raise _LargeDownloadError(
-                f"The next thing to try needs a download of {describe_size(size)}: {describe(candidate)}."
+                f"The next cure to try needs a download of {describe_size(size)}: {describe(candidate)}."
             )
         self._progress(
             f"Trying: {describe(candidate)} ({describe_size(size)})…" if size else f"Trying: {describe(candidate)}…"

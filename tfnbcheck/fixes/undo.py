@@ -68,7 +68,7 @@ def undo(cause: str | None = None, install: bool = False, progress: Callable[[st
             outcomes += _put_packages_back(progress)
         if cause is None:
             RenamedCopy.remove_all()
-        outcomes += [Outcome(one, "undone", "No longer remembered.") for one in remembered.forget(cause)]
+        outcomes += [Outcome(one, "undone", "This fix is no longer remembered.") for one in remembered.forget(cause)]
         outcomes += [Outcome("", "manual", message) for message in remembered.read().damaged]
         handover.give_fixes()
     return outcomes or [Outcome("", "nothing", "There is nothing to undo.")]
