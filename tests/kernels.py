@@ -1,13 +1,26 @@
 """A real kernel, driven as a front end would: outputs belong to cells, displays get updated, buttons get clicked."""
 
 import ast
+import contextlib
+import os
 import queue
+import signal
 import time
 
 from jupyter_client import KernelManager
 from jupyter_client.kernelspec import KernelSpec
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
+# After this, a wait for one of our threads that would run to its limit hangs. So no test needs a stopwatch to see one.
+WAIT_FOR_EVER = """
+from tfnbcheck.workers import Job, Worker
+Job.wait = lambda self, _, wait=Job.wait: wait(self, 3600)
+Worker.join = lambda self, _, join=Worker.join: join(self, 3600)
+"""
+
+
+def _says_idle(message, request):
+    return message["parent_header"].get("msg_id") == request and message["content"].get("execution_state") == "idle"
 
 
 class Cell:
@@ -64,7 +77,21 @@ class Kernel:
         self.cells, self.widgets, self.comms = {}, {}, []
         self.client = self.manager.client()
         self.client.start_channels()
-        self.client.wait_for_ready(120)
+        self._wait_until_ready()
+
+    def _wait_until_ready(self):
+        """jupyter_client's own way ends with 0.2 s of silence, which adds minutes to a run of all the tests."""
+        deadline = time.monotonic() + 120
+        while time.monotonic() < deadline:
+            assert self.manager.is_alive(), f"the kernel died as it started: {self.server_log.read_text()[-2000:]}"
+            request = self.client.kernel_info()
+            with contextlib.suppress(queue.Empty):  # its outputs are lost until their socket has connected
+                while self.client.get_shell_msg(timeout=1)["parent_header"].get("msg_id") != request:
+                    pass
+                while not _says_idle(self.client.get_iopub_msg(timeout=0.05), request):
+                    pass
+                return
+        raise TimeoutError("the kernel did not start")
 
     def restart(self, now=False):
         self.client.stop_channels()
@@ -73,6 +100,9 @@ class Kernel:
 
     def close(self):
         self.client.stop_channels()
+        if self.manager.is_alive() and os.name != "nt":  # or jupyter_client sleeps for 0.1 s before it looks again
+            self.manager.signal_kernel(signal.SIGKILL)
+            self.manager.provisioner.process.wait()
         self.manager.shutdown_kernel(now=True)
         self._log.close()
 
