@@ -3,11 +3,13 @@
 import re
 import stat
 import sys
-import time
 
 import pytest
 from installed import PROTOBUF_ERROR, failing_import, install
+from kernels import WAIT_FOR_EVER
 from native_lines import HARMLESS, PROBLEM, SYMPTOM, UNKNOWN
+
+pytestmark = pytest.mark.quick
 
 
 def test_harmless_records_fold_into_one_line_and_the_rest_passes_in_order(kernel):
@@ -148,10 +150,10 @@ def test_wurlitzer_pipes_nest(kernel):
 
 
 def test_a_restart_is_not_held_up(kernel):
-    began = time.monotonic()
+    assert kernel.run(WAIT_FOR_EVER).error is None
     kernel.manager.request_shutdown()
-    kernel.wait(lambda: not kernel.manager.is_alive(), 30)
-    assert time.monotonic() - began < 5
+    kernel.wait(lambda: not kernel.manager.is_alive())
+    assert kernel.manager.provisioner.process.returncode == 0
 
 
 STATE = """(

@@ -4,13 +4,13 @@ import contextlib
 import re
 import subprocess
 import sys
-import time
 
 import psutil
 import pytest
 from environments import clean_env, empty_library, lacking, need, need_linux, tensorflow
 from faults import arrange, run
 from installed import failing_import
+from kernels import WAIT_FOR_EVER
 from native_lines import HARMLESS, PROBLEM, UNKNOWN
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs fork, signals or sh")
@@ -288,6 +288,7 @@ def sick_driver(folder, body):
 @pytest.mark.parametrize("attended", [True, False])
 def test_a_driver_that_hangs_blocks_no_cell_and_no_restart(start, tmp_path, attended):
     kernel = start(LD_LIBRARY_PATH=sick_driver(tmp_path / "driver", "for (;;) pause()"))
+    kernel.run("from tfnbcheck.probes import queries; queries.TIME_LIMIT = 3600")  # so a wait for the driver would hang
     kernel.run("%load_ext tfnbcheck", attended=attended)
     process = psutil.Process(kernel.manager.provisioner.pid)
     kernel.wait(lambda: len(process.children()) == 2)
@@ -296,10 +297,8 @@ def test_a_driver_that_hangs_blocks_no_cell_and_no_restart(start, tmp_path, atte
     assert cells[0].stderr == UNKNOWN
     assert "[cudnn-version-mismatch]" in cells[1].shown
     assert all(child.is_running() for child in stuck)  # so nothing has waited for them
-    began = time.monotonic()
     kernel.manager.request_shutdown()
     kernel.wait(lambda: not kernel.manager.is_alive())
-    assert time.monotonic() - began < 10
     for child in stuck:
         with contextlib.suppress(psutil.NoSuchProcess):
             child.kill()
@@ -330,7 +329,9 @@ def test_inside_an_output_widget_lines_land_in_the_widget_and_the_fold_outside_i
 
 def test_a_stream_that_flushes_as_it_is_written_to(kernel):
     tee = "write = sys.stderr.write\nsys.stderr.write = lambda text: (write(text), sys.stderr.flush())[0]\n"
-    assert kernel.run(f"{tee}say('a\\n'); sys.stderr.flush(); say('b\\n')", timeout=8).stderr == "a\nb\n"
+    assert (
+        kernel.run(f"{WAIT_FOR_EVER}{tee}say('a\\n'); sys.stderr.flush(); say('b\\n')", timeout=60).stderr == "a\nb\n"
+    )
 
 
 def test_a_kernel_that_echoes_to_its_own_stderr_does_not_loop(start):

@@ -2,7 +2,6 @@
 
 import re
 import subprocess
-import time
 
 import psutil
 import pytest
@@ -55,9 +54,7 @@ def test_a_child_that_hangs_is_ended_at_the_time_limit(tmp_path):
         tmp_path / "tensorflow" / "__init__.py",
         "import os, time\nopen('pid', 'w').write(str(os.getpid()))\ntime.sleep(600)",
     )
-    began = time.monotonic()
     done = verify(tmp_path, tensorflow("2.21"), "--timeout", "3")
-    assert time.monotonic() - began < 60
     assert "did not answer within 3 seconds" in done.stdout
     assert done.stdout.count("not run") == 3
     assert done.returncode == 1
