@@ -1,8 +1,10 @@
 """Everything from a fresh clone, with only Python. Each task sets up its own virtual environment.
 
-python tasks.py tour              open notebooks/tour.ipynb in JupyterLab, with real TensorFlow
-python tasks.py test [ARGUMENTS]  ruff, mypy and the tests; arguments go to pytest
-python tasks.py benchmark [NAME]  the speed targets, against their baselines
+python tasks.py tour               open notebooks/tour.ipynb in JupyterLab, with real TensorFlow
+python tasks.py quick [ARGUMENTS]  the tests that need no TensorFlow, in under a minute; arguments go to pytest
+python tasks.py lint               ruff and mypy
+python tasks.py test [ARGUMENTS]   lint, and the tests on real TensorFlow; with arguments, only pytest
+python tasks.py benchmark [NAME]   the speed targets, against their baselines
 """
 
 import os
@@ -35,20 +37,35 @@ def prepare(name, *requirements):
 
 
 def tour(*arguments):
-    gpu = sys.platform == "linux" and shutil.which("nvidia-smi")
-    python = prepare("tour", ".[jupyterlab,tensorflow]", *["tensorflow[and-cuda]"] * bool(gpu))
+    requirements = [".[jupyterlab,tensorflow]"]
+    if sys.platform == "linux" and shutil.which("nvidia-smi"):
+        requirements.append("tensorflow[and-cuda]")
+    python = prepare("tour", *requirements)
     as_root = ["--allow-root"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
     # As the default page, the tour also opens from the address that is printed where there is no browser.
     run(python, "-m", "jupyterlab", "--LabApp.default_url=/lab/tree/notebooks/tour.ipynb", *as_root, *arguments)
 
 
-def test(*arguments):
-    python = prepare("test", ".[test]")
-    if not arguments:
-        run(python, "-m", "ruff", "check")
-        run(python, "-m", "ruff", "format", "--check")
-        run(python, "-m", "mypy")
+def pytest(python, *arguments):
     run(python, "-m", "pytest", "--numprocesses", min(os.cpu_count() or 1, 4), "--dist", "worksteal", *arguments)
+
+
+def quick(*arguments):
+    tools = ["hypothesis", "ipykernel", "nbformat", "pytest", "pytest-rerunfailures", "pytest-timeout", "pytest-xdist"]
+    pytest(prepare("quick", ".", *tools, "wurlitzer"), "--quick", "--quiet", "-rfE", *arguments)
+
+
+def lint():
+    python = prepare("test", ".[test]")
+    run(python, "-m", "ruff", "check")
+    run(python, "-m", "ruff", "format", "--check")
+    run(python, "-m", "mypy")
+
+
+def test(*arguments):
+    if not arguments:
+        lint()
+    pytest(prepare("test", ".[test]"), *arguments)
 
 
 def benchmark(*arguments):
@@ -56,8 +73,10 @@ def benchmark(*arguments):
 
 
 if __name__ == "__main__":
-    task = {task.__name__: task for task in (tour, test, benchmark)}.get("".join(sys.argv[1:2]))
+    tasks = {task.__name__: task for task in (tour, quick, lint, test, benchmark)}
+    if len(sys.argv) < 2 or sys.argv[1] not in tasks:
+        sys.exit(__doc__)
     try:
-        task(*sys.argv[2:]) if task else sys.exit(__doc__)
+        tasks[sys.argv[1]](*sys.argv[2:])
     except KeyboardInterrupt:
         sys.exit(130)

@@ -4,6 +4,7 @@ import sys
 import pytest
 from environments import clean_env, standin
 from faults import nvcc
+from tiers import QuickTier
 
 
 def is_gpu_tier(config):
@@ -11,12 +12,23 @@ def is_gpu_tier(config):
     return config.getoption("markexpr") == "gpu"
 
 
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="leave out tests that start a process or download anything")
+
+
 def pytest_configure(config):
+    if config.getoption("quick"):
+        config.pluginmanager.register(QuickTier())
     if not is_gpu_tier(config):
         from hypothesis import settings
 
         settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
         settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """Wine's tests are long and share one set-up. At the end of the run, they would leave the other workers idle."""
+    items.sort(key=lambda item: item.get_closest_marker("wine") is None)
 
 
 def pytest_ignore_collect(collection_path, config):

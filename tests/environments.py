@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from tiers import not_in_quick_tier
 
 ROOT = Path(__file__).parents[1]
 CACHE = Path(os.environ.get("TFNBCHECK_TEST_CACHE") or Path.home() / ".cache" / "tfnbcheck-tests")
@@ -32,7 +33,7 @@ RELEASES = {
     "2.21": (
         None,
         ["tensorflow[and-cuda]==2.21.0", "numpy<2.6"],
-    ),  # the quick tests use this one, on whatever Python runs them
+    ),  # most tests use this one, on whatever Python runs them
     "2.22": ("3.11", ["tensorflow[and-cuda]==2.22.1"]),
     "cpu": ("3.11", ["tensorflow-cpu==2.22.1"]),
 }
@@ -45,6 +46,7 @@ def lacking(reason):
 
 def need(*programs):
     """The path of the first of these programs that is installed."""
+    not_in_quick_tier(programs[0])
     return next(filter(None, map(shutil.which, programs)), None) or lacking(f"needs {programs[0]}")
 
 
@@ -56,6 +58,7 @@ def need_linux():
 @contextlib.contextmanager
 def locked(name):
     """Only one of pytest-xdist's workers builds a thing."""
+    not_in_quick_tier(f"the cached {name}")
     import fcntl
 
     CACHE.mkdir(parents=True, exist_ok=True)
@@ -65,6 +68,7 @@ def locked(name):
 
 
 def uv(*arguments):
+    not_in_quick_tier("an install")
     # The system's certificates, as pip is set up to use behind a proxy.
     env = {**os.environ, "UV_NATIVE_TLS": "1"}
     done = subprocess.run([sys.executable, "-m", "uv", *map(str, arguments)], env=env, capture_output=True, text=True)
@@ -154,3 +158,8 @@ def clean_env(home, **extra):
         env[name] = str(home / name.lower())
         os.makedirs(env[name], exist_ok=True)
     return {**env, "PYTHONPATH": str(ROOT), **{name: str(value) for name, value in extra.items()}}
+
+
+if __name__ == "__main__":  # .ci/run builds them while the first tests run, that of most tests first
+    for release in dict.fromkeys(["2.21", *RELEASES]):
+        tensorflow(release)
