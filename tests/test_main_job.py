@@ -1,6 +1,5 @@
 """Catch, explain and fix, in real kernels on real TensorFlow."""
 
-
 import pytest
 from environments import tensorflow
 
