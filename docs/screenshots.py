@@ -3,8 +3,8 @@
 python docs/screenshots.py [NAME ...]    with the Python of .venv-test
 """
 
+import os
 import shutil
-import subprocess
 import sys
 import tempfile
 from contextlib import closing
@@ -13,7 +13,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from browser import Jupyter
-from environments import CACHE, ROOT, clean_env, site_packages, standin, tensorflow, uv
+from environments import ROOT, clean_env, site_packages, standin, tensorflow, uv
 from playwright.sync_api import expect
 
 LOAD = "%load_ext tfnbcheck"
@@ -27,7 +27,14 @@ SLOW_FIT = """def read_batches():
         rows = table[np.random.choice(len(table), 32)]
         yield rows[:, :8], rows[:, 8]
 
-history = model.fit(read_batches(), steps_per_epoch=250, shuffle=False, verbose=0)"""
+history = model.fit(read_batches(), steps_per_epoch=200, shuffle=False, verbose=0)"""
+
+
+def link_or_copy(source, target):
+    try:
+        os.link(source, target)
+    except OSError:  # it is on another disk
+        shutil.copy2(source, target)
 
 
 class Laptop:
@@ -36,7 +43,7 @@ class Laptop:
     def __init__(self, home, jupyter):
         self._home, self._jupyter, self.python = home, jupyter, home / ".venv" / "bin" / "python"
         home.mkdir()
-        subprocess.run(["cp", "-al", tensorflow("2.21").parents[1], home / ".venv"], check=True)
+        shutil.copytree(tensorflow("2.21").parents[1], home / ".venv", symlinks=True, copy_function=link_or_copy)
         shutil.copytree(standin() / "driver", home / "driver")
 
     def open(self, *cells, gpu=False, height=900):
@@ -58,8 +65,8 @@ class Laptop:
 def save_cell(notebook, index, path):
     """The empty cell at the end takes the focus, and the cell's toolbar with it."""
     notebook.command("notebook:move-cursor-down")
-    cell = notebook.page.locator(".jp-Notebook .jp-Cell").nth(index)
-    cell.screenshot(path=path, animations="disabled")
+    box = notebook.page.locator(".jp-Notebook .jp-Cell").nth(index).bounding_box()
+    notebook.page.screenshot(path=path, clip={**box, "height": box["height"] - 3})  # without the next cell's border
 
 
 def card(laptop, path):
@@ -108,8 +115,7 @@ SCENES = {"card": card, "panel": panel, "slow-input": slow_input, "repair": repa
 def main(names):
     if set(names) - set(SCENES):
         sys.exit(f"The names are: {', '.join(SCENES)}")
-    tensorflow("2.21")  # the copy is made of hard links, so it has to be on the same disk
-    with tempfile.TemporaryDirectory(dir=CACHE.parent) as folder, closing(Jupyter(Path(folder, "jupyter"))) as jupyter:
+    with tempfile.TemporaryDirectory() as folder, closing(Jupyter(Path(folder, "jupyter"))) as jupyter:
         laptop = Laptop(Path(folder, "home"), jupyter)
         for name, scene in SCENES.items():
             if name in names or not names:

@@ -86,7 +86,7 @@ def test_an_install_is_shown_first_warns_of_a_pin_and_holds_tensorflow(pinned, p
     start = f"{python} -m pip install" if pinned.installer == "pip" else f"uv pip install --python {python}"
     assert re.search(f"{re.escape(start)}( --no-index)? --no-deps nvidia-cudnn-cu12==9.3.0`", plan)
     assert "nvidia-cudnn-cu12 9.1.0 → 9.3.0 (0.1 MB)" in plan
-    assert "This fix has not been tried." in plan
+    assert "It has not been tried." in plan
     assert "torch 2.5.1 needs `nvidia-cudnn-cu12==9.1.0`" in plan
     assert kernel.run(CUDNN).value == "9.1.0"
 

@@ -77,7 +77,7 @@ def _install(finding: Finding, fix: Fix, installer: Installer, request: Request)
         return Outcome(cause, "failed", "These packages are already installed, so this fix cannot help.", fix)
     if request.dry_run or not request.install:
         step = f"Nothing was changed. To go ahead, run {request.command(cause, install=True)}."
-        return Outcome(cause, "planned", f"{installer.preview(fix.moves)} This fix has not been tried.", fix, step)
+        return Outcome(cause, "planned", f"{installer.preview(fix.moves)} It has not been tried.", fix, step)
     if left_to_the_user := install_packages(cause, fix, installer, survey.read_facts()):
         return left_to_the_user
     facts = survey.read_facts(fresh=True)

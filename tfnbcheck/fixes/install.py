@@ -67,8 +67,8 @@ class Installer:
         return (*broken, f"Warning: {effect}") if effect else tuple(broken)
 
     def preview(self, moves: Sequence[Move]) -> str:
-        commands = [f"`{shlex.join(command)}`" for command in installers.commands(self._facts, moves)]
-        return "\n".join([*commands, "would install:", describe_moves(moves)])
+        commands = " and ".join(f"`{shlex.join(command)}`" for command in installers.commands(self._facts, moves))
+        return f"This fix would install:\n{describe_moves(moves)}\nIt would run {commands}."
 
     def run(self, moves: Sequence[Move]) -> None:
         """The old versions are stored first, so that they can be put back even if this process dies meanwhile."""
