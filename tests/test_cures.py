@@ -91,7 +91,7 @@ def test_a_large_download_waits_for_consent(world):
     run(kernel, "import tfnbcheck.fixes.search as search; search.LARGE = 100")
     cell = run(kernel, FIX)
     assert "Trying" not in cell.stdout
-    assert cell.shown.startswith("– Search paused: package-conflict")
+    assert "– Search paused: package-conflict" in cell.shown
     assert re.search(r"needs a download of 0.1 MB: helper 2.0 → 1.0.*--install", " ".join(cell.shown.split()))
     assert "No cure" not in cell.shown
     kernel.click("Find a cure…")

@@ -12,7 +12,6 @@ from ..model.findings import Finding
 from ..model.fixes import Fix, Outcome
 from ..model.repairs import Reproduction, Search
 from ..probes.packages import Installed, modules_of
-from ..probes.trial import Setting
 from ..state import STATE
 from . import installers
 from .applying import apply
@@ -20,7 +19,7 @@ from .attempt import install_packages, installed
 from .install import Installer
 from .programs import InstallError
 from .request import Request
-from .search import Searcher
+from .search import Searcher, setting_for
 
 _TRIED = "Tried in a copy, and it works."
 _CHECKED = "In a copy with this cure, the imports work and the missing part is there. Your call itself was not tried."
@@ -107,7 +106,7 @@ def _carry_out(finding: Finding, fix: Fix, reproduction: Reproduction, proof: st
         if left_to_the_user := install_packages(cause, fix, installer, facts):
             return replace(left_to_the_user, result=f"{proof} {left_to_the_user.result}")
         request.progress("Checking the environment itself…")
-        if _still_fails(fix, reproduction, facts):
+        if trials.run(reproduction.failure, facts, setting_for(fix.changes)):
             state = installer.take_back() or "The old versions have been put back."
             return Outcome(cause, "failed", f"The cure worked in a copy, but not in the environment. {state}", fix)
         result = f"{proof} {installed(fix)}"
@@ -120,8 +119,3 @@ def _carry_out(finding: Finding, fix: Fix, reproduction: Reproduction, proof: st
         result += " The setting lasts as long as this process."
     STATE.post(FixConfirmed(cause, fix, finding.covers))
     return Outcome(cause, "fixed", result, fix)
-
-
-def _still_fails(fix: Fix, reproduction: Reproduction, facts: Facts) -> bool:
-    export = fix.export()
-    return bool(trials.run(reproduction.failure, facts, Setting(export.env, tuple(export.import_first))))

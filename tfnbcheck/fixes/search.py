@@ -68,6 +68,12 @@ def describe(candidate: Candidate) -> str:
     return "; ".join(parts)
 
 
+def setting_for(changes: tuple[Change, ...], folder: str = "") -> Setting:
+    """What gives a trial these changes, and the packages in `folder`."""
+    export = Fix("", "", changes).export()
+    return Setting(export.env, tuple(export.import_first), folder)
+
+
 def _identity(candidate: Candidate) -> object:
     return frozenset(candidate.changes), frozenset(move[:3] for move in candidate.moves)
 
@@ -214,7 +220,6 @@ class Searcher:
         self._progress(
             f"Trying: {describe(candidate)} ({describe_size(size)})…" if size else f"Trying: {describe(candidate)}…"
         )
-        export = Fix("", "", candidate.changes).export()
         with tempfile.TemporaryDirectory(prefix="tfnbcheck-trial-") as folder:
             try:
                 if needed:
@@ -224,7 +229,7 @@ class Searcher:
                 raise
             except InstallError:
                 return _Verdict("it could not be installed")
-            setting = Setting(export.env, tuple(export.import_first), folder)
+            setting = setting_for(candidate.changes, folder)
             if errors := trials.run(self._failure, self._facts, setting):
                 return _Verdict(_why_not(errors[0]), self._left(errors[0], folder))
             harmed = self._harmed(candidate.moves, setting)
