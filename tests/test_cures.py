@@ -87,13 +87,18 @@ def test_pips_index_is_followed_and_the_release_of_the_plug_ins_own_time_is_trie
 
 
 def test_a_large_download_waits_for_consent(world):
-    kernel = world.broken_kernel()
+    world.install("tensorflow-extra", "helper==2.0")
+    kernel = world.kernel()
     run(kernel, "import tfnbcheck.fixes.search as search; search.LARGE = 100")
+    # As under Run All, the fix is asked for before the background has begun its trial.
+    run(kernel, "import tfnbcheck.trials as trials; trials.are_due = lambda facts: False")
+    assert kernel.run(IMPORT).error
     cell = run(kernel, FIX)
     assert "Trying" not in cell.stdout
     assert "– Search paused: package-conflict" in cell.shown
     assert re.search(r"needs a download of 0.1 MB: helper 2.0 → 1.0.*--install", " ".join(cell.shown.split()))
     assert "No cure" not in cell.shown
+    assert "[package-conflict]" in cell.shown
     kernel.click("Find a cure…")
     assert "needs a download of 0.1 MB" in kernel.widget_text
     world.assert_untouched()

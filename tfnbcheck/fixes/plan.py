@@ -38,6 +38,8 @@ def fix(request: Request) -> list[Outcome]:
 
 
 def _fix_named(request: Request) -> list[Outcome]:
+    if any(BY_ID[cause].searchable for cause in request.causes):
+        survey.report(with_trials=True)  # a trial that is due makes the finding, and so the card with its buttons
     return [_fix_if_agreed(finding, request) for finding in _offers(request.causes)]
 
 
