@@ -12,19 +12,17 @@ from ..model.findings import Finding
 from ..model.fixes import Fix, Outcome
 from ..model.repairs import Reproduction, Search
 from ..probes.packages import Installed, modules_of
-from ..probes.trial import Setting
 from ..state import STATE
-from ..store import installs
 from . import installers
 from .applying import apply
 from .attempt import install_packages, installed
 from .install import Installer
 from .programs import InstallError
 from .request import Request
-from .search import Searcher
+from .search import Searcher, setting_for
 
 _TRIED = "Tried in a copy, and it works."
-_CHECKED = "Tried in a copy: what the call lacked is there, and the imports work. Your call itself was not tried."
+_CHECKED = "In a copy with this cure, the imports work and the missing part is there. Your call itself was not tried."
 
 
 def reproduce(finding: Finding, request: Request) -> Reproduction | None:
@@ -53,11 +51,11 @@ def cure(finding: Finding, reproduction: Reproduction, request: Request) -> Outc
         search = Searcher(reproduction, facts, may_download_much, request.progress).search(from_rules)
         STATE.post(Searched(search))
     if search.cure is None:
-        return _nothing_works(finding, search, request)
+        return _without_a_cure(finding, search, request)
     fix = replace(search.cure, late=facts.has_passed(search.cure.deadline) or _is_in_use(search.cure))
     proof = f"{search.remark} {_TRIED if reproduction.is_of_the_call else _CHECKED}".strip()
     if fix.needs_name and not request.causes:
-        step = f"It is done only if you ask for it: run {request.command(finding.id, install=fix.installs)}."
+        step = f"This cure is applied only if you ask for it. Run {request.command(finding.id, install=fix.installs)}."
         return Outcome(finding.id, "planned", proof, fix, step)
     if request.dry_run or (fix.installs and not request.install):
         if fix.installs and (by_hand := installers.by_hand(facts, fix.moves)):
@@ -90,31 +88,27 @@ def _is_in_use(fix: Fix) -> bool:
     return any(module in sys.modules for package in moving for module in modules_of(package))
 
 
-def _nothing_works(finding: Finding, search: Search, request: Request) -> Outcome:
+def _without_a_cure(finding: Finding, search: Search, request: Request) -> Outcome:
     tried = [f"  {attempt.candidate}: {attempt.result}." for attempt in search.attempts]
-    lines = [f"No cure was found, and nothing was changed. {search.remark}".strip()]
-    lines += ["These were tried:", *tried] if tried else []
+    listing = ["These were tried:", *tried] if tried else []
     if search.needs_consent:
-        step = f"To go on, run {request.command(finding.id, install=True)}."
-        return Outcome(finding.id, "planned", "\n".join(lines), next_step=step)
-    return Outcome(finding.id, "failed", "\n".join(lines))
+        result = "\n".join([*listing, f"Nothing was changed. {search.remark}"])
+        step = f"To download it, and to install it if it works, run {request.command(finding.id, install=True)}."
+        return Outcome(finding.id, "paused", result, next_step=step)
+    result = f"No cure was found, and nothing was changed. {search.remark}".strip()
+    return Outcome(finding.id, "failed", "\n".join([result, *listing]))
 
 
 def _carry_out(finding: Finding, fix: Fix, reproduction: Reproduction, proof: str, request: Request) -> Outcome:
     cause, facts = finding.id, survey.read_facts()
     installer, result = Installer(facts, request.progress), proof
     if fix.installs:
-        stored = installs.read()
         if left_to_the_user := install_packages(cause, fix, installer, facts):
             return replace(left_to_the_user, result=f"{proof} {left_to_the_user.result}")
         request.progress("Checking the environment itself…")
-        if _still_fails(fix, reproduction, facts):
-            damage = installer.take_back(fix.moves)
-            if damage is None:
-                installs.replace_all(stored)
-            return Outcome(
-                cause, "failed", f"Once installed, it did not work. {damage or 'It has been taken back.'}", fix
-            )
+        if trials.run(reproduction.failure, facts, setting_for(fix.changes)):
+            state = installer.take_back() or "The old versions have been put back."
+            return Outcome(cause, "failed", f"The cure worked in a copy, but not in the environment. {state}", fix)
         result = f"{proof} {installed(fix)}"
     in_process = tuple(change for change in fix.changes if not change.outlasts_process)
     if fix.late:
@@ -125,8 +119,3 @@ def _carry_out(finding: Finding, fix: Fix, reproduction: Reproduction, proof: st
         result += " The setting lasts as long as this process."
     STATE.post(FixConfirmed(cause, fix, finding.covers))
     return Outcome(cause, "fixed", result, fix)
-
-
-def _still_fails(fix: Fix, reproduction: Reproduction, facts: Facts) -> bool:
-    export = fix.export()
-    return bool(trials.run(reproduction.failure, facts, Setting(export.env, tuple(export.import_first))))

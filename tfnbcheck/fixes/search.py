@@ -20,12 +20,12 @@ from ..model.requirements import needs
 from ..model.versions import numbers
 from ..probes import files, packages
 from ..probes.trial import Setting
-from . import conda, installers, programs
+from . import installers, programs
 from .candidates import Candidate, Candidates
 from .programs import CannotGoOnError, InstallError
 from .resolver import Resolver
 
-NO_TRIAL = "A trial could not be prepared"
+NO_TRIAL = "A test process could not be prepared"
 MAX_FAULTS = 4  # that one cure may mend, each hidden by the one before
 MAX_LEADS = 2  # candidates that got further, and from which the whole search is made again
 AFTER_A_MOVE = 3  # candidates for the failure that another release of the framework has instead
@@ -66,6 +66,12 @@ def describe(candidate: Candidate) -> str:
     for words in (change.describe() for change in candidate.changes):
         parts.append(words[0].lower() + words[1:])
     return "; ".join(parts)
+
+
+def setting_for(changes: tuple[Change, ...], folder: str = "") -> Setting:
+    """What gives a trial these changes, and the packages in `folder`."""
+    export = Fix("", "", changes).export()
+    return Setting(export.env, tuple(export.import_first), folder)
 
 
 def _identity(candidate: Candidate) -> object:
@@ -121,7 +127,7 @@ class Searcher:
         if releases := ", ".join(dict.fromkeys(self._candidates.passed_over)):
             return f"These releases of {self._facts.framework} were left out, as they cannot use your GPU: {releases}."
         if self._candidates.lacks_dates:
-            return "The package index gives no upload dates, so the versions of a release's own time are not known."
+            return "The package index gives no upload dates, so tfnbcheck cannot tell which versions belong together."
         return ""
 
     def _first_that_works(
@@ -132,13 +138,13 @@ class Searcher:
             if _identity(candidate) in self._attempts:
                 continue
             if len(self._attempts) >= self._limit.trials or time.monotonic() - self._started > self._limit.seconds:
-                raise _LimitError("The search has reached its limit.")
+                raise _LimitError("The search has used all the time or the attempts that it is allowed.")
             sized = candidate._replace(moves=self._resolver.with_sizes(candidate.moves))
             why_not, left = self._try(sized)
             if why_not is None:
                 return sized
             self._attempts[_identity(candidate)] = Attempt(describe(candidate), why_not)
-            self._progress(f"  No: {why_not}.")
+            self._progress(f"  That did not work: {why_not}.")
             if left and (cure := self._follow(candidate, left, mended)):
                 return cure
         return None
@@ -209,12 +215,11 @@ class Searcher:
         size = sum(move.size or 0 for move in needed)
         if size > LARGE and not self._may_download_much:
             raise _LargeDownloadError(
-                f"The next thing to try needs a download of {describe_size(size)}: {describe(candidate)}."
+                f"The next cure to try needs a download of {describe_size(size)}: {describe(candidate)}."
             )
         self._progress(
             f"Trying: {describe(candidate)} ({describe_size(size)})…" if size else f"Trying: {describe(candidate)}…"
         )
-        export = Fix("", "", candidate.changes).export()
         with tempfile.TemporaryDirectory(prefix="tfnbcheck-trial-") as folder:
             try:
                 if needed:
@@ -224,7 +229,7 @@ class Searcher:
                 raise
             except InstallError:
                 return _Verdict("it could not be installed")
-            setting = Setting(export.env, tuple(export.import_first), folder)
+            setting = setting_for(candidate.changes, folder)
             if errors := trials.run(self._failure, self._facts, setting):
                 return _Verdict(_why_not(errors[0]), self._left(errors[0], folder))
             harmed = self._harmed(candidate.moves, setting)
@@ -255,16 +260,12 @@ class Searcher:
         errors = trials.run(Failure(imports, ()), self._facts, setting, go_on=True) if imports else []
         return [error.module for error in errors]
 
-    def _for_its_installer(self, move: Move) -> Move:
-        package = self._resolver.installed.get(move.name)
-        if package and package.installer == "conda" and conda.program(self._facts):
-            return move._replace(name=conda.name_of(move.name), by_conda=True)
-        return move
-
     def _as_fix(self, cure: Candidate) -> Fix:
         changes: tuple[Change, ...] = cure.changes
         if cure.moves:
-            moves = tuple(map(self._for_its_installer, cure.moves))
+            moves = tuple(
+                installers.with_its_installer(self._facts, one, self._resolver.installed) for one in cure.moves
+            )
             changes = (Packages(tuple(installers.pins(moves)), moves), *changes)
         is_choice = cure.is_choice or self._framework_move(cure) is not None
         consent: Consent = "choice" if is_choice else "process"
