@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
+from typing import Iterable, NamedTuple
 
 
 class Part(NamedTuple):
@@ -41,6 +41,7 @@ CUDNN_PARTS = (
 )
 CUDNN_ENGINES = ("heuristic", "engines_precompiled", "engines_runtime_compiled")
 CUDNN_LATER_PARTS = ("engines_tensor_ir", "ext")  # only some releases have them
+CUDNN_WHEELS = {major: f"nvidia-cudnn-cu{major}" for major in (11, 12, 13)}  # for each major version of CUDA
 NCCL_WHEEL = "nccl"
 NVCC_WHEEL = "cuda-nvcc"  # it has ptxas and libdevice
 # The version in each library's soname, for each major version of CUDA.
@@ -48,7 +49,13 @@ _SONAMES = {
     12: {"cudart": 12, "cublas": 12, "cublasLt": 12, "cupti": 12, "cufft": 11, "cusparse": 12, "cusolver": 11},
     13: {"cudart": 13, "cublas": 13, "cublasLt": 13, "cupti": 13, "cufft": 12, "cusparse": 12, "cusolver": 12},
 }
+CUPTI_FILE = r"libcupti\.so[.\d]{0,12}\d|cupti64_\w{1,12}\.dll"  # a pattern
 XLA_FOLDER_FLAG = re.compile(r"""--xla_gpu_cuda_data_dir=(?:"([^"]*)"|'([^']*)'|(\S*))""")
+
+
+def has_cudnn_wheel(distributions: Iterable[str]) -> bool:
+    """The sign that an environment gets CUDA from NVIDIA's wheels."""
+    return any(name.startswith("nvidia-cudnn") for name in distributions)
 
 
 def soname(name: str, major: int) -> str | None:

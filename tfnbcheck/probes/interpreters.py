@@ -10,6 +10,7 @@ from typing import Iterator, Sequence
 
 from ..model.facts import Interpreter, Process
 from . import files, packages
+from .cuda import has_cudnn_wheel
 
 _PYTHON = "python.exe" if sys.platform == "win32" else "python"
 
@@ -47,7 +48,7 @@ def read(process: Process, distributions: Sequence[str]) -> tuple[Interpreter, .
         installed = packages.Installed(os.path.join(library, "site-packages") for library in libraries)
         names = [name for name in distributions if name in installed]
         if names:
-            cuda = any(name.startswith("nvidia-cudnn") for name in installed)
+            cuda = has_cudnn_wheel(installed)
             cuda = cuda or bool(files.children(os.path.join(prefix, "lib"), "libcudnn.so"))
             found.append(Interpreter(os.path.abspath(executable), installed[names[0]].version, cuda))
     return tuple(found)
