@@ -306,7 +306,11 @@ class Candidates:
             if loses_the_gpu(numbers(version)[:2], self._facts):  # which a trial would not show
                 self.passed_over.append(version)
                 return
-            yield from self._solve(*framework_requirements(name, version, self._facts), *others, hold=False)
+            requirements = framework_requirements(name, version, self._facts)
+            if requirements == [f"{name}=={version}"]:  # nothing is added, so the resolver has answered already
+                yield first
+            else:
+                yield from self._solve(*requirements, *others, hold=False)
 
     def likely_framework_limits(self) -> Iterator[str]:
         """The last good version, the one that the plug-in asks for or was made for, later ones, then earlier ones."""
