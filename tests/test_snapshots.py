@@ -1,6 +1,5 @@
 """What each cause's card says has been read, and changes only on purpose."""
 
-
 import pytest
 from card_snapshots import FOLDER, render
 from made_up import FORECASTS

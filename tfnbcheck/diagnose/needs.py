@@ -17,14 +17,10 @@ from typing import Iterator, Sequence
 from ..frameworks.base import Framework
 from ..logs import arguments, calls
 from ..model.repairs import Need
+from ..rules.absence import absence
 from .python import WARNING_LIMIT, Link
 
-_ABSENT = re.compile(
-    r"module '?(?P<owner>[\w.]+)'? has no attribute '?(?P<attribute>\w+)"
-    r"|cannot import name '(?P<name>\w+)' from '(?P<source>[\w.]+)'"
-    r"|No module named '(?P<module>[\w.]+)'"
-)
-_MISCALLED = re.compile(r"(?:(?P<owner>\w+)\.)?(?P<function>\w+)\(\) (?:got|takes|missing) ")
+_MISCALLED = r"(?:(?P<owner>\w+)\.)?(?P<function>\w+)\(\) (?:got|takes|missing) "
 
 
 def read(error: BaseException, link: Link, imported: Sequence[str], framework: Framework) -> Need | None:
@@ -35,7 +31,7 @@ def read(error: BaseException, link: Link, imported: Sequence[str], framework: F
     frames = [frame for frame in link.frames if frame.f_code.co_name != "__getattr__" and calls.read([frame])]
     if not frames or not _package(frames[-1]):
         return None
-    if not isinstance(error, AttributeError) or _ABSENT.search(text):
+    if not isinstance(error, AttributeError) or absence(text):
         return _name(text, frames[-1])
     name, owner = getattr(error, "name", None), getattr(error, "obj", None)  # Python has these from 3.10
     last = link.frames[-1]
@@ -54,22 +50,18 @@ def _package(frame: FrameType) -> str:
 
 def absent_name(text: str) -> str:
     """The dotted name that an error says a module does not have."""
-    found = _ABSENT.search(text)
-    if not found or found["module"]:
-        return found["module"] if found else ""
-    return f"{found['owner'] or found['source']}.{found['attribute'] or found['name']}"
+    return str(absence(text) or "")
 
 
 def _name(text: str, asker: FrameType) -> Need | None:
-    found, spelled = _ABSENT.search(text), asker.f_code.co_names
-    if not found:
+    absent, spelled = absence(text), asker.f_code.co_names
+    if absent is None:
         return None
-    if missing := found["module"]:
-        module = next((name for name in spelled if f"{name}.".startswith(f"{missing}.")), None)
+    if not absent.name:
+        module = next((name for name in spelled if f"{name}.".startswith(f"{absent.module}.")), None)
         return Need(module, asker.f_globals["__name__"], module) if module else None
-    owner, _, name = absent_name(text).rpartition(".")
-    if name in spelled and calls.package_of(owner):
-        return Need(f"{owner}.{name}", asker.f_globals["__name__"], name)
+    if absent.name in spelled and calls.package_of(absent.module):
+        return Need(str(absent), asker.f_globals["__name__"], absent.name)
     return None
 
 
@@ -95,7 +87,7 @@ def _class_that_should_have_it(
 
 
 def _arguments(text: str, lines: Sequence[tuple[FrameType, int]]) -> Need | None:
-    found = _MISCALLED.search(text)
+    found = re.search(_MISCALLED, text)
     if not found:
         return None
     callee = found["owner"] if found["function"] in ("__init__", "__new__") else found["function"]

@@ -13,6 +13,7 @@ from ..model.runs import Run, Shortage
 from ..rules import allocations, placement, runs
 from ..rules.base import Rule
 from ..rules.memory import OUT_OF_MEMORY
+from ..rules.wording import sentences
 
 
 def _finding(rule: Rule, measured: runs.Measured, severity: Severity) -> Finding:
@@ -56,7 +57,7 @@ def _gpus_in_use(report: Report, snapshot: Snapshot) -> int | None:
 
 def _with_numbers(finding: Finding, shortage: Shortage) -> Finding:
     allocation, steps = shortage.allocation, allocations.steps(shortage)
-    detail = " ".join(filter(None, [allocations.request(allocation), allocations.holders(shortage)]))
+    detail = sentences(allocations.request(allocation), allocations.holders(shortage))
     return replace(
         finding,
         title=allocations.title(allocation) or finding.title,
@@ -77,12 +78,16 @@ def with_runs(report: Report, snapshot: Snapshot) -> Report:
     where = _placement(report, snapshot) if report.facts else None
     if where:
         findings.append(where)
-    added = {one.severity for one in findings[len(report.findings) :]}
     is_on_cpu = where is not None and where.id == placement.ON_CPU.id
+    verdict = report.verdict
+    if is_on_cpu:
+        verdict = "broken"
+    elif len(findings) > len(report.findings) and verdict != "broken":
+        verdict = "degraded"
     return replace(
         report,
         findings=tuple(sorted(findings, key=lambda one: RANK[one.severity])),
-        verdict="broken" if is_on_cpu else "degraded" if added and report.verdict != "broken" else report.verdict,
+        verdict=verdict,
         gpu_usable=False if is_on_cpu else report.gpu_usable,
         gpus_in_use=_gpus_in_use(report, snapshot),
         faults=tuple(faults),

@@ -8,6 +8,7 @@ from __future__ import annotations
 from ..model.facts import Facts
 from ..model.fixes import Fix
 from . import distributions
+from .wording import sentences
 
 _TOOLKIT = "https://docs.nvidia.com/datacenter/cloud-native/container-toolkit/latest/sample-workload.html"
 _NEEDS_TOOLKIT = f"The host needs the driver and the NVIDIA Container Toolkit: {_TOOLKIT}"
@@ -24,17 +25,13 @@ _STOPS_WSL = "The second command stops every program in WSL, so save your work f
 _STOPS_ALL = "That stops every program on the machine, other people's too."
 
 
-def _sentences(*parts: str) -> str:
-    return " ".join(filter(None, parts))
-
-
 def _an_administrator(facts: Facts) -> str:
     return "On the host, an administrator" if facts.system.container else "An administrator"
 
 
 def without_root(first: str = "") -> Fix:
     """`first` is what may get the GPU all the same."""
-    steps = _sentences(
+    steps = sentences(
         first,
         "Send the output of `%tfcheck report` to your administrator. To work on the CPU until then, restart the kernel "
         "and run `%env CUDA_VISIBLE_DEVICES=-1` first.",
@@ -71,7 +68,7 @@ def install_driver(facts: Facts) -> Fix:
     if facts.driver.module_version or facts.driver.version:
         return replace_driver(facts, "Reinstall")
     advice = distributions.first_install(facts)
-    steps = _sentences(
+    steps = sentences(
         "An administrator installs it.",
         distributions.what_the_card_needs(facts),
         advice.steps,
@@ -89,7 +86,7 @@ def replace_driver(facts: Facts, verb: str) -> Fix:
         where = f"NVIDIA's instructions are at {distributions.NVIDIA_GUIDE}"
     else:
         where = distributions.where_to_read(facts)
-    steps = _sentences(
+    steps = sentences(
         f"{_an_administrator(facts)} does this in the way that the present driver was installed, and reboots.",
         distributions.what_the_card_needs(facts),
         where,
@@ -98,7 +95,7 @@ def replace_driver(facts: Facts, verb: str) -> Fix:
 
 
 def load_module(facts: Facts) -> Fix:
-    steps = _sentences(
+    steps = sentences(
         f'{_an_administrator(facts)} runs this. If it says "Key was rejected", Secure Boot does not accept the module.',
         'If it says "not found", the driver must be installed again for this version of Linux.',
         "" if facts.system.container else distributions.where_to_read(facts),

@@ -11,15 +11,16 @@ _SIZE = r"(\d{1,20}(?:\.\d{1,20})?) ?([KMGT]iB|B|bytes)?"
 _UNITS = {"KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30, "TiB": 1 << 40}
 _REQUEST = "ran out of memory trying to allocate"
 _REFUSAL = "OOM when allocating|Out of memory while|Dst tensor is not|failed to allocate"
-_TENSOR = re.compile(r"tensor (?:with|of) shape ?\[([\d, ]{0,200})\] and type (\w{1,20})")
-_OP = re.compile(r"(?:requested by op |\[Op:)([\w/.-]{1,200})")
-_DUMP_LINE = re.compile(r"\d+ Chunks of size .*|Sum Total of .*|(?:Limit|InUse|MaxInUse|NumAllocs|MaxAllocSize): .*")
+_TENSOR = r"tensor (?:with|of) shape ?\[([\d, ]{0,200})\] and type (\w{1,20})"
+_OP = r"(?:requested by op |\[Op:)([\w/.-]{1,200})"
+_DUMP_LINE = r"\d+ Chunks of size .*|Sum Total of .*|(?:Limit|InUse|MaxInUse|NumAllocs|MaxAllocSize): .*"
 # TensorFlow prints C++'s names for its types.
 _WIDTHS = {"float": 4, "double": 8, "half": 2, "bool": 1}
 _DTYPES = {"float": "float32", "double": "float64", "half": "float16"}
 _DUMP_LINES = 16  # the last of them, which are the largest chunks and the totals
 _LONGEST_LINE = 500
 _NAMED = 4
+_OTHERS_SHARE = 256 << 20  # bytes. Less of other processes is not worth a sentence
 
 
 def _size_after(words: str, text: str) -> int | None:
@@ -38,7 +39,7 @@ def _lines_with(pattern: str, text: str) -> list[str]:
 
 def read(error: str, log: str = "") -> Allocation:
     """From an error's text, and the native log up to it. The log counts only if its last request is that one."""
-    tensors = _TENSOR.findall(error)
+    tensors = re.findall(_TENSOR, error)
     dimensions, dtype = tensors[-1] if tensors else ("", "")
     shape = tuple(map(int, re.findall(r"\d+", dimensions)))
     asked = _size_after("Out of memory while trying to allocate", error)
@@ -49,8 +50,8 @@ def read(error: str, log: str = "") -> Allocation:
     logged = _size_after(_REQUEST, dump)
     if asked and not (logged and abs(asked - logged) * 20 <= asked):
         dump = ""
-    op = _OP.search(dump[:300]) or _OP.search(error)
-    lines = (found[0].strip() for found in _DUMP_LINE.finditer(dump))
+    op = re.search(_OP, dump[:300]) or re.search(_OP, error)
+    lines = (found[0].strip() for found in re.finditer(_DUMP_LINE, dump))
     return Allocation(
         min(asked or logged or 0, 1 << 80) or None,
         shape,
@@ -74,10 +75,8 @@ def title(allocation: Allocation) -> str:
     """Empty if the size is not known."""
     if allocation.asked is None:
         return ""
-    free = _free(allocation)
-    return f"The GPU ran out of memory: {size(allocation.asked)} was needed" + (
-        "" if free is None else f", and {size(free)} was free"
-    )
+    needed, free = f"The GPU ran out of memory: {size(allocation.asked)} was needed", _free(allocation)
+    return needed if free is None else f"{needed}, and {size(free)} was free"
 
 
 def request(allocation: Allocation) -> str:
@@ -120,9 +119,16 @@ def holders(shortage: Shortage) -> str:
             f"{words} {size(rest)}" for words, rest in rests.items() if rest * 20 > (shortage.allocation.limit or 0)
         ]
     sentences = [f"It was held by: {', '.join(parts)}."] if parts else []
-    if shortage.others_memory >> 28:
+    if shortage.others_memory >= _OTHERS_SHARE:
         sentences.append(f"Other processes hold {size(shortage.others_memory)} of the card; `%tfcheck` names them.")
     return " ".join(sentences)
+
+
+def _margin(shortage: Shortage) -> float:
+    """Op by op, the step had not yet asked for all that it needs. Its gradients take about as much again."""
+    if shortage.allocation.is_whole_step:
+        return 0.9
+    return 0.3 if shortage.trains else 0.45
 
 
 def batch_that_fits(shortage: Shortage) -> int | None:
@@ -137,9 +143,7 @@ def batch_that_fits(shortage: Shortage) -> int | None:
     if not (grows or allocation.is_whole_step):
         return None
     needed = allocation.in_use - lasting + allocation.asked
-    # Op by op, the step had not yet asked for all that it needs. Its gradients take about as much again.
-    margin = 0.9 if allocation.is_whole_step else 0.3 if shortage.trains else 0.45
-    most = min(batch * margin * (allocation.limit - lasting) / needed, batch / 2)
+    most = min(batch * _margin(shortage) * (allocation.limit - lasting) / needed, batch / 2)
     return 1 << int(math.log2(most)) if most >= 1 else 0
 
 

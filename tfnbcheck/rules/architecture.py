@@ -12,24 +12,22 @@ from ..model.machine import Gpu
 from ..model.messages import Lifetime
 from .advice import driver as advice
 from .base import Evidence, Note, Rule
-from .libraries import provide
+from .library_remedies import provide
 from .recommendation import Advice, working_release
-from .releases import OLD_CARDS_CUDNN
+from .releases import FIRST_FOR_BLACKWELL, OLD_CARDS_CUDNN, OLDEST_CARD
 from .shared import cuda_wheels, install, no_gpu, wants_cuda
-
-_FIRST_PORTABLE = (2, 21)  # the first release all of whose kernels a driver can compile for a card of 10.0 or later
-_OLDEST = (3, 5)  # TensorFlow does not even list an older card
+from .wording import RUN_THEN_RESTART, has_capability, pip_command, span_of
 
 
 def is_ignored(facts: Facts) -> bool:
     gpus = facts.driver.visible
-    return bool(gpus) and all(gpu.capability is not None and gpu.capability < _OLDEST for gpu in gpus)
+    return bool(gpus) and all(gpu.capability is not None and gpu.capability < OLDEST_CARD for gpu in gpus)
 
 
 def working_gpus(facts: Facts) -> list[Gpu]:
     """The visible GPUs, less an old display card that stands beside one which this build supports."""
     gpus, built = facts.driver.visible, facts.install.capabilities if facts.install else ()
-    return [gpu for gpu in gpus if not gpu.capability or gpu.capability >= min(built, default=_OLDEST)] or [*gpus]
+    return [gpu for gpu in gpus if not gpu.capability or gpu.capability >= min(built, default=OLDEST_CARD)] or [*gpus]
 
 
 def _works_anyway(seen: Evidence, facts: Facts | None) -> Note | None:
@@ -39,10 +37,6 @@ def _works_anyway(seen: Evidence, facts: Facts | None) -> Note | None:
     if "Ignoring" in seen.text and "Created" in seen.text:
         return Note("harmless", "An old card is left out", "TensorFlow uses the other GPU.")
     return None
-
-
-def _has(gpu: Gpu) -> str:
-    return "Your {} has compute capability {}.{}".format(gpu.name, *(gpu.capability or (0, 0)))
 
 
 class _Gap(NamedTuple):
@@ -62,14 +56,10 @@ class _Gap(NamedTuple):
     def is_old(self) -> bool:
         return self.card < self.code.newest
 
-    @property
-    def span(self) -> str:
-        return "{}.{} to {}.{}".format(*self.code.oldest, *self.code.newest)
-
 
 def _is_as_good_as_any(facts: Facts, gap: _Gap) -> bool:
     """Whether the card is only slow to start, as it would be with every other release."""
-    return not gap.fails and facts.install is not None and facts.install.release >= _FIRST_PORTABLE
+    return not gap.fails and facts.install is not None and facts.install.release >= FIRST_FOR_BLACKWELL
 
 
 def _other_release(facts: Facts, gap: _Gap) -> Advice | None:
@@ -88,7 +78,7 @@ def _gaps(facts: Facts, build: Install) -> Iterator[_Gap]:
     own = _own_code(build)
     for gpu in working_gpus(facts):
         card = gpu.capability
-        if not card or card < _OLDEST:
+        if not card or card < OLDEST_CARD:
             continue
         if unfit := [code for code in (own, build.generated_code) if not code.runs_on(card)]:
             yield _Gap(gpu, card, unfit[0])
@@ -101,7 +91,10 @@ def _gaps(facts: Facts, build: Install) -> Iterator[_Gap]:
             for code in library.code
             if not code.is_built_for(card)
         ]
-        yield from (in_own + in_libraries) if in_own and _other_release(facts, *in_own) else (in_libraries + in_own)
+        if in_own and _other_release(facts, in_own[0]):
+            yield from in_own + in_libraries
+        else:
+            yield from in_libraries + in_own
 
 
 def _worst_gap(facts: Facts) -> _Gap | None:
@@ -114,7 +107,7 @@ def _in_framework(gap: _Gap, facts: Facts) -> Note:
     gpu, release = gap.gpu, facts.release_name
     advice = _other_release(facts, gap)
     other = advice.sentence if advice else ""
-    has = f"{_has(gpu)}, and this build has kernels for {gap.span}."
+    has = f"{has_capability(gpu)}, and this build has kernels for {span_of(gap.code)}."
     if not gap.fails:
         detail = f"{has} The driver compiles them for this card as they are first used, so the first run is slow."
         title = f"Your {gpu.name} is newer than {release}"
@@ -137,7 +130,7 @@ def _in_library(gap: _Gap, library: Library, facts: Facts) -> Note:
     gpu, is_cudnn = gap.gpu, library.name == "cudnn"
     name = f"cuDNN {library.version}".strip() if is_cudnn else library.file
     link: Link = "cudnn" if is_cudnn else "libraries"
-    has = f"{_has(gpu)}, and `{library.path}` has code for {gap.span}."
+    has = f"{has_capability(gpu)}, and `{library.path}` has code for {span_of(gap.code)}."
     if not gap.fails:
         detail = f"{has} The driver must compile it for this card, which is slow, and the fastest kernels are left out."
         return Note("degraded", f"Your {gpu.name} is newer than {name}", detail, link=link)
@@ -154,7 +147,7 @@ def _in_library(gap: _Gap, library: Library, facts: Facts) -> Note:
 
 def _unsupported(facts: Facts) -> Note | None:
     if wants_cuda(facts) and is_ignored(facts):
-        detail = f"{_has(facts.driver.visible[0])}, and TensorFlow ignores cards below 3.5."
+        detail = f"{has_capability(facts.driver.visible[0])}, and TensorFlow ignores cards below 3.5."
         return Note("broken", no_gpu(facts), detail, blocks=True)
     gap = _worst_gap(facts)
     if gap is None:
@@ -191,14 +184,17 @@ def _other_library(gap: _Gap, library: Library, facts: Facts) -> Iterator[Fix]:
         yield install("install-libraries", "Install a cuDNN for every card", cuda_wheels(facts, "cudnn"), deadline)
     elif not gap.is_old:
         # They move together, because a new cuSPARSE does not load with an old nvJitLink.
-        command = "%pip install --upgrade " + " ".join(f'"{wheel}"' for wheel in wheels)
-        steps = "Run this, then restart the kernel."
+        command = pip_command(wheels, "--upgrade")
+        steps = RUN_THEN_RESTART
         yield Fix("upgrade-libraries", "Upgrade NVIDIA's wheels", steps=steps, commands=(command,))
 
 
 def _other_build(facts: Facts) -> Iterator[Fix]:
-    if gap := _worst_gap(facts):
-        yield from _other_library(gap, gap.library, facts) if gap.library else _other_tensorflow(gap, facts)
+    gap = _worst_gap(facts)
+    if gap and gap.library:
+        yield from _other_library(gap, gap.library, facts)
+    elif gap:
+        yield from _other_tensorflow(gap, facts)
 
 
 RULES = (

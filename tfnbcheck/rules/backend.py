@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from .advice.words import pip
 from .base import Evidence, NextStep, Rule, saved_only
+from .wording import pip
 
 _CHOOSE = "set `KERAS_BACKEND` to `tensorflow`, `jax` or `torch` before Keras is imported"
 _FILE = "Without the variable, Keras reads `~/.keras/keras.json`, and its default is TensorFlow."

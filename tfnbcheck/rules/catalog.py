@@ -31,6 +31,7 @@ from . import (
     tpu,
     visibility,
     xla,
+    zlibwapi,
 )
 from .base import Rule
 from .failures import FAILURES
@@ -61,6 +62,7 @@ _TOPICS = (
     visibility,
     driver,
     architecture,
+    zlibwapi,
     libraries,
     xla,
     compiling,

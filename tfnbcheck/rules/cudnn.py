@@ -5,9 +5,11 @@ from __future__ import annotations
 from ..model.facts import Defect, Facts, Install, Library
 from ..model.requirements import declared
 from ..model.versions import numbers
+from ..probes.cuda import CUDNN_WHEELS
 from . import wheels
 from .base import Note
-from .shared import listed
+from .shared import driver_predates
+from .wording import in_backticks
 
 _LOAD_IT_FIRST = "and it must be loaded before any package loads the other"
 
@@ -31,7 +33,7 @@ def too_old(facts: Facts) -> Note | None:
     if cudnn is None or facts.install is None or not facts.has_card or not cudnn.has_defect("wrong version"):
         return None
     torch, why = facts.packages.get("torch"), _good_copy(cudnn) or _origin(cudnn, facts)
-    if not why and torch and any(declared(torch, f"nvidia-cudnn-cu{major}") for major in (11, 12, 13)):
+    if not why and torch and any(declared(torch, wheel) for wheel in CUDNN_WHEELS.values()):
         why = f" PyTorch {torch.version} pinned it in this environment."
     return Note(
         "broken",
@@ -54,7 +56,7 @@ def lacks_parts(facts: Facts) -> Note | None:
         use = "a recurrent layer such as LSTM" if is_for_recurrence else "the first convolution"
         effect = f"The GPU is listed, but {use} fails, and can kill the kernel."
     detail = (
-        f"cuDNN is several files, and `{cudnn.path}` will not find {listed([f'`{file}`' for file in absent])}. "
+        f"cuDNN is several files, and `{cudnn.path}` will not find {in_backticks(absent)}. "
         f"{effect}{_good_copy(cudnn)}{_origin(cudnn, facts)}"
     )
     title = "A part of cuDNN is missing" if len(absent) == 1 else f"{len(absent)} parts of cuDNN are missing"
@@ -71,10 +73,11 @@ def _bad_part(cudnn: Library, defect: Defect, facts: Facts) -> Note:
 
 
 def _other_cuda(cudnn: Library, build: Install, facts: Facts) -> Note:
-    (has, *_), (wants, *_), driver = numbers(cudnn.cuda), numbers(build.cuda), facts.driver
+    has, wants = numbers(cudnn.cuda)[0], numbers(build.cuda)[0]
+    driver = facts.driver
     title = f"{facts.release_name} uses CUDA {wants}, and gets the cuDNN for CUDA {has}"
     first = next((gpu for gpu in driver.visible if gpu.capability and build.runs_on(gpu.capability)), None)
-    if (0,) < numbers(driver.cuda)[:1] < (has,):
+    if driver_predates(facts, cudnn.cuda):
         obstacle = f"Driver {driver.version} stops at CUDA {driver.cuda}"
     elif first and first.capability and not all(code.runs_on(first.capability) for code in cudnn.code):
         obstacle = f"That build has no code for your {first.name}"

@@ -9,8 +9,9 @@ from ..model.facts import Deadline, Facts
 from ..model.fixes import Fix
 from ..model.messages import Lifetime
 from ..probes import cuda
+from ..probes.cuda import CUPTI_FILE
 from .advice import libraries as advice
-from .advice.words import is_jax
+from .advice.tailoring import is_jax
 from .base import Evidence, Note, Rule
 from .shared import cuda_wheels, install, load, wants_cuda
 
@@ -44,7 +45,7 @@ def _reach(facts: Facts) -> Iterator[Fix]:
 
 
 def _name_file(seen: Evidence, _: Facts | None) -> Note | None:
-    file = re.search(r"libcupti\.so[.\d]{0,12}\d|cupti64_\w{1,12}\.dll", seen.text)
+    file = re.search(CUPTI_FILE, seen.text)
     effect = "Old releases end the process over it." if seen.severity == "broken" else "Training is not affected."
     name = f"`{file[0]}`" if file else "its library, CUPTI"
     if is_jax(seen.machine):

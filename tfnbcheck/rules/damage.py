@@ -9,6 +9,7 @@ from ..model.fixes import Fix
 from .advice import imports as advice
 from .base import Note, Rule, saved_only
 from .typos import ALWAYS_IN_TENSORFLOW
+from .wording import RUN_THEN_RESTART
 
 
 def _what_is_lost(damage: Damage) -> str:
@@ -42,7 +43,7 @@ def _install_again(facts: Facts) -> Iterator[Fix]:
         commands: tuple[str, ...] = (f'%conda install --force-reinstall "{requirement}"',)
     else:  # pip cannot uninstall what has no RECORD, so the files are written over. The second adds what it needs
         commands = (f'%pip install --ignore-installed --no-deps "{requirement}"', f'%pip install "{requirement}"')
-    yield Fix("install-again", "Install it again", steps="Run this, then restart the kernel.", commands=commands)
+    yield Fix("install-again", "Install it again", steps=RUN_THEN_RESTART, commands=commands)
 
 
 RULES = (

@@ -3,132 +3,21 @@
 from __future__ import annotations
 
 import re
-from typing import NamedTuple, Sequence
 
-from ..model.facts import Facts, Library
-from ..model.machine import CudaStatus, Gpu, NvmlStatus
+from ..model.facts import Facts
 from ..model.messages import Lifetime
 from ..model.versions import numbers
+from . import driver_forecasts as forecasts
 from . import driver_remedies as remedies
 from .advice import driver as advice
 from .base import Evidence, Note, Rule
-from .occupancy import held_by_others, in_the_way, is_locked, named, why_one_is_enough
+from .occupancy import held_by_others, is_locked
 from .recommendation import newest_for
-from .releases import FIRST_DRIVER
-from .shared import awaits_gpu, cpu_machine, how_it_ended, no_gpu, wants_cuda, why_it_fails
-
-
-class _Trouble(NamedTuple):
-    cause: str
-    detail: str
-
-
-def _awaits_answer(facts: Facts) -> bool:
-    """Whether a time limit ran out, and CUDA had not already named a fault."""
-    is_open = facts.driver.init in (None, CudaStatus.SUCCESS, CudaStatus.NO_DEVICE, CudaStatus.INVALID_DEVICE)
-    return facts.driver.is_slow and is_open
-
-
-def _library_trouble(facts: Facts, cuda: Library) -> _Trouble | None:
-    """The driver's library is absent, is not the real one, or does not get as far as an answer."""
-    driver = facts.driver
-    if driver.failure and not driver.is_slow:
-        return _Trouble("driver-init-failed", f"The driver {how_it_ended(driver.failure)}.")
-    if cuda.path is None:
-        where = f"is installed (`{cuda.spare}`) but out of reach" if cuda.spare else "is not installed"
-        return _Trouble("driver-missing", f"The machine has an NVIDIA card, but the driver's `{cuda.file}` {where}.")
-    if driver.init == CudaStatus.STUB_LIBRARY:
-        detail = f"`{cuda.path}` is the toolkit's stub, which is only for linking, not the driver."
-        return _Trouble("driver-missing", detail)
-    if driver.init is None:
-        return _Trouble("driver-missing", f"The driver's library does not load: {why_it_fails(cuda)}.")
-    return None
-
-
-def _module_trouble(facts: Facts, cuda: Library, nvml: Library) -> _Trouble | None:
-    """The driver's kernel module is not loaded, or is of another version."""
-    driver = facts.driver
-    stops_listing = driver.init != CudaStatus.SUCCESS or nvml.needed
-    if driver.is_mismatched or (driver.nvml == NvmlStatus.VERSION_MISMATCH and stops_listing):
-        module = f" ({driver.module_version})" if driver.module_version else ""
-        detail = f"The driver's kernel module{module} and `{cuda.path}` differ in version."
-        return _Trouble("driver-version-mismatch", detail)
-    if driver.nvml == NvmlStatus.DRIVER_NOT_LOADED and stops_listing:
-        return _Trouble("driver-missing", "The driver's files are installed, but its kernel module is not loaded.")
-    return None
-
-
-def _no_device(facts: Facts, cuda: Library, nvml: Library) -> _Trouble:
-    # NVIDIA's library also gives this error where there is no kernel module.
-    if not (facts.driver.gpus or nvml.path or nvml.spare):
-        detail = f"`{cuda.path}` loads and finds no GPU. The rest of the driver, such as `{nvml.file}`, is not here."
-        return _Trouble("driver-missing", detail)
-    if remedies.lacks_mig_instance(facts):
-        detail = "The card is in MIG mode, in which CUDA can use only its instances, and this process can see none."
-        return _Trouble("no-device", detail)
-    return _Trouble("no-device", "The driver runs, but gives this process no GPU (`CUDA_ERROR_NO_DEVICE`).")
-
-
-def _start_trouble(facts: Facts, cuda: Library, nvml: Library) -> _Trouble | None:
-    """The driver answers, but CUDA or NVML does not start."""
-    driver = facts.driver
-    if driver.hidden:
-        return None
-    if driver.init == CudaStatus.NO_DEVICE:
-        return _no_device(facts, cuda, nvml)
-    if driver.init:
-        detail = f"The driver is installed but does not start: `cuInit` returns {driver.init}."
-        return _Trouble("driver-init-failed", detail)
-    silent = f"{facts.release_name} then lists no GPU and prints no error."
-    if nvml.needed and not nvml.ok:
-        return _Trouble("driver-missing", f"`{nvml.file}`, a part of the driver, does not load. {silent}")
-    if nvml.needed and driver.nvml:
-        detail = f"NVML, a part of the driver, does not start (error {driver.nvml}). {silent}"
-        return _Trouble("driver-init-failed", detail)
-    return None
-
-
-def _foresee(cause: str, facts: Facts) -> Note | None:
-    """Only one of this file's causes keeps the GPU from being listed."""
-    cuda, nvml = facts.library("driver"), facts.library("nvml")
-    if not awaits_gpu(facts) or cuda is None or nvml is None or _awaits_answer(facts):
-        return None
-    trouble = _library_trouble(facts, cuda) or _module_trouble(facts, cuda, nvml) or _start_trouble(facts, cuda, nvml)
-    return Note("broken", no_gpu(facts), trouble.detail) if trouble and trouble.cause == cause else None
-
-
-def _slow(facts: Facts) -> Note | None:
-    failure = facts.driver.failure
-    if not awaits_gpu(facts) or failure is None or not _awaits_answer(facts):
-        return None
-    detail = (
-        f"It {how_it_ended(failure)}. A healthy driver can need longer to wake idle cards, so {facts.release_name} may "
-        "only be slow to start. The checks that need the driver's answer were not made."
-    )
-    return Note("degraded", detail=detail)
-
-
-def _locked(facts: Facts, gpus: Sequence[Gpu]) -> Note | None:
-    if not gpus:
-        return None
-    subject = named(gpus) if len(facts.driver.gpus) > 1 else f"your {gpus[0].name}"
-    if all(gpu.mode == "prohibited" for gpu in gpus):
-        title, why = f"Computing is turned off on {subject}", "The compute mode is Prohibited."
-    else:
-        title = f"Another process has {subject} to itself"
-        why = "In exclusive compute mode, only one process at a time can use a card."
-    if way_out := why_one_is_enough(facts):
-        return Note("degraded", title, f"{why} {way_out}", blocks=False, link="gpu")
-    detail = f"{why} {facts.release_name} lists the GPU, and its first operation fails."
-    return Note("broken", title, detail, blocks=False, link="gpu")
-
-
-def _will_not_start(facts: Facts) -> Note | None:
-    return _foresee("driver-init-failed", facts) or _locked(facts, in_the_way(facts, is_locked))
+from .shared import cpu_machine
 
 
 def _did_not_start(seen: Evidence, facts: Facts | None) -> Note | None:
-    if facts and (note := _locked(facts, held_by_others(facts, is_locked))):
+    if facts and (note := forecasts.locked(facts, held_by_others(facts, is_locked))):
         return note._replace(severity=seen.severity)
     return cpu_machine(seen, facts)
 
@@ -146,20 +35,6 @@ def _answers(seen: Evidence, facts: Facts | None) -> Note | None:
     if facts and facts.driver.gpus and all("/proc/driver/nvidia" in line for line in seen.text.splitlines()):
         return Note("harmless", "No /proc/driver/nvidia", "The driver answers all the same.")
     return cpu_machine(seen, facts)
-
-
-def too_old(facts: Facts, effect: str = "the GPU is listed and the first operation fails") -> Note | None:
-    built, offered = numbers(facts.install.cuda if facts.install else "")[:1], numbers(facts.driver.cuda)[:1]
-    # Within one major version of CUDA, any driver runs any runtime.
-    if not wants_cuda(facts) or facts.driver.init != 0 or not (0,) < offered < built:
-        return None
-    needs = f"driver {FIRST_DRIVER[built[0]]} or later" if built[0] in FIRST_DRIVER else "a newer driver"
-    return Note(
-        "broken",
-        f"The NVIDIA driver is too old for {facts.release_name}",
-        f"This build uses CUDA {built[0]}, which needs {needs}. Driver {facts.driver.version} stops at CUDA "
-        f"{facts.driver.cuda}, so {effect}. Another cuDNN will not help.",
-    )
 
 
 RULES = (
@@ -184,7 +59,7 @@ RULES = (
         """,
         clues="{libcuda|kernel} reported version is",
         explains=("no-device", "driver-init-failed", "driver-missing"),
-        forecast=lambda facts: _foresee("driver-version-mismatch", facts),
+        forecast=lambda facts: forecasts.no_listing("driver-version-mismatch", facts),
         refine=_compare_versions,
         remedy=remedies.for_mismatch,
         advise=advice.mismatch,
@@ -221,7 +96,7 @@ RULES = (
         """,
         unless="Could not load library libcudnn",
         explains=("no-device", "driver-init-failed", "cuda-library-missing", "native-dll-load-failed"),
-        forecast=lambda facts: _foresee("driver-missing", facts),
+        forecast=lambda facts: forecasts.no_listing("driver-missing", facts),
         refine=_answers,
         remedy=remedies.for_missing,
         advise=advice.missing,
@@ -253,7 +128,7 @@ RULES = (
             Failed to get device properties, error code
             {no supported devices found for platform CUDA|unable to create StreamExecutor for CUDA}
         """,
-        forecast=_will_not_start,
+        forecast=forecasts.will_not_start,
         refine=_did_not_start,
         remedy=remedies.for_failed_start,
         advise=advice.failed_start,
@@ -265,7 +140,7 @@ RULES = (
         "Run `%tfcheck verify`, which waits longer. If that gets no answer either, the driver is stuck and the machine "
         "needs a reboot.",
         link="driver",
-        forecast=_slow,
+        forecast=forecasts.slow,
         remedy=remedies.for_slow,
     ),
     Rule(
@@ -288,7 +163,7 @@ RULES = (
             No GPU devices available on machine
             No visible GPU devices
         """,
-        forecast=lambda facts: _foresee("no-device", facts),
+        forecast=lambda facts: forecasts.no_listing("no-device", facts),
         refine=cpu_machine,
         remedy=remedies.for_no_device,
         advise=advice.no_device,
@@ -317,7 +192,7 @@ RULES = (
             Invoking the PTX->SASS JIT from driver version
             XLA is disabling parallel compilation, which may slow down compilation
         """,
-        forecast=too_old,
+        forecast=forecasts.too_old,
         remedy=remedies.for_too_old,
         advise=advice.too_old,
     ),

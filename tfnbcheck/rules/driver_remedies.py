@@ -11,7 +11,7 @@ from ..model.fixes import Fix
 from ..model.machine import CudaStatus, NvmlStatus
 from . import administration as admin
 from .distributions import has_last_driver
-from .libraries import preload
+from .library_remedies import preload
 from .occupancy import held_by_others, is_locked, use_free_gpu
 from .recommendation import working_release
 

@@ -11,12 +11,13 @@ from ..model.messages import Origin
 from .advice import packages as advice
 from .base import Note, Rule, by_a_package
 from .packages import KERAS, misfit, pin
+from .releases import FIRST_WITH_KERAS_3
 
 _LEGACY = "TF_USE_LEGACY_KERAS"
 
 
 def _has_keras_3(facts: Facts) -> bool:
-    return facts.install is not None and facts.install.release >= (2, 16)
+    return facts.install is not None and facts.install.release >= FIRST_WITH_KERAS_3
 
 
 def _wants_legacy(facts: Facts) -> bool:

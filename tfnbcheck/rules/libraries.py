@@ -4,106 +4,42 @@ from __future__ import annotations
 
 import ntpath
 import re
-from typing import Iterator, Sequence
 
-from ..model.facts import Deadline, Facts, Install, Library
-from ..model.fixes import Fix
+from ..model.facts import Facts, Library
 from ..model.messages import Lifetime
-from ..model.versions import numbers
 from ..probes import cuda
 from . import cudnn, wheels
+from . import library_remedies as remedies
 from .advice import libraries as advice
 from .advice.memory import has_free_memory
 from .base import Evidence, Note, Rule
-from .shared import awaits_gpu, cpu_machine, cuda_wheels, install, listed, load, no_gpu, switch_kernel, why_it_fails
+from .shared import awaits_gpu, cpu_machine, cuda_wheels, no_gpu, why_it_fails
+from .wording import in_backticks
 
 # A missing cudart alone is also what every machine without a GPU prints, so some phrases leave it out.
-_LIBS = "libcublas|libcublasLt|libcufft|libcurand|libcusolver|libcusparse|libcudnn|libnvJitLink"
-_NAMES = "cublas|cublasLt|cufft|curand|cusolver|cusparse|cudnn"
+_BESIDE_CUDART = [name for name, part in cuda.LIBRARIES.items() if part.needed and name != "cudart"]
+_LIBS = "|".join(f"lib{name}" for name in _BESIDE_CUDART)
+_NAMES = "|".join(name for name in _BESIDE_CUDART if name != "nvJitLink")  # no build for Windows has that one
 _STEMS, _DLLS = f"{{libcudart|libnvrtc|{_LIBS}}}", f"{{cudart|{_NAMES}}}"
-_FILE = re.compile(r"\blib(?:cudart|cublas|cufft|curand|cusolver|cusparse|cudnn|nvJitLink)\w{0,40}\.so[.\d]{0,12}\d")
-_DLL = re.compile(r"\b(?:cudart|cublas|cufft|curand|cusolver|cusparse|cudnn)\w{0,40}\.dll")
-
-
-def _failing(facts: Facts) -> list[Library]:
-    return [library for library in facts.libraries if library.needed and not library.ok]
-
-
-def _names(libraries: list[Library]) -> str:
-    return listed([f"`{library.file}`" for library in libraries])
-
-
-def preload(facts: Facts) -> Iterator[Fix]:
-    """Load the good copies by path, ahead of TensorFlow's own search. It is done only if the GPU is then listed."""
-    failing = _failing(facts)
-    spared = [library for library in failing if library.spare]
-    if not spared or any(one.fails_to_load and not one.spare for one in failing if not one.is_drivers):
-        return
-    # A spare's dependencies come before it, and only their paths find them.
-    wanted = [library for library in facts.libraries[: facts.libraries.index(spared[-1]) + 1] if library.needed]
-    wanted = [library for library in wanted if library.spare or not (library.loaded or library.is_drivers)]
-    title = f"Load {spared[0].file}" if len(spared) == 1 else f"Load {len(spared)} libraries"
-    yield Fix("load-libraries", f"{title} from the right place", load(facts, wanted), _deadline(facts, spared))
-
-
-def _deadline(facts: Facts, libraries: list[Library]) -> Deadline:
-    """The first copy that is loaded stays. cudart is bound by the import, and a listing that found no driver leaves
-    no trace."""
-    if facts.process.cudart_missed or any(library.loaded for library in libraries):
-        return Deadline.PASSED
-    return Deadline.IMPORT if any(library.name in ("cudart", "driver") for library in libraries) else Deadline.LISTING
-
-
-def provide(facts: Facts, faulty: Sequence[Library]) -> Iterator[Fix]:
-    """Good copies of these. One fix serves every library that can be mended in the same way."""
-    preloads = list(preload(facts)) if all(library.spare for library in faulty) else []
-    lacking = [one for one in _failing(facts) if not (one.spare or one.is_drivers or one.has_defect("replaced"))]
-    if preloads:
-        yield from preloads
-    elif lacking and facts.install:
-        yield from _install(facts, facts.install, lacking)
-
-
-def _install(facts: Facts, build: Install, lacking: list[Library]) -> Iterator[Fix]:
-    if any(library.name == "cudart" for library in lacking):
-        requirements = cuda_wheels(facts)
-    else:
-        requirements = cuda_wheels(facts, *(cuda.LIBRARIES[library.name].wheel for library in lacking))
-    deadline = _deadline(facts, lacking)
-    if any(wheels.of_library(facts, library) for library in lacking):
-        yield from wheels.install_again(facts, requirements, deadline)
-    elif requirements:
-        yield install("install-libraries", "Install NVIDIA's wheels", requirements, deadline)
-    yield from (switch_kernel(other.executable) for other in facts.elsewhere if other.has_cuda)
-    if not requirements:
-        toolkit, version = (".".join(one.split(".")[:2]) for one in (build.cuda, build.cudnn))
-        yield Fix(
-            "install-toolkit",
-            f"Install CUDA {toolkit} and cuDNN {version}",
-            steps=f"{facts.release_name} loads the files of exactly this CUDA release; a newer or older toolkit has "
-            "other file names. Install it from NVIDIA's archive (toolkits can stand side by side), or with conda.",
-            commands=(f"conda install -c conda-forge cudatoolkit={toolkit} cudnn={version}",),
-        )
-
-
-def _absent(facts: Facts) -> list[Library]:
-    return [library for library in _failing(facts) if library.path is None and not library.is_drivers]
+_FILE = rf"\b(?:libcudart|{_LIBS})\w{{0,40}}\.so[.\d]{{0,12}}\d"
+_DLL = rf"\b(?:cudart|{_NAMES})\w{{0,40}}\.dll"
 
 
 def _missing(facts: Facts) -> Note | None:
-    absent = _absent(facts)
+    absent = remedies.absent(facts)
     if not absent or not awaits_gpu(facts):
         return cudnn.lacks_parts(facts) or wheels.lost_nccl(facts)
     if nowhere := [library for library in absent if not library.spare]:
         return Note("broken", no_gpu(facts), _not_installed(facts, nowhere))
     folder = ntpath.dirname(absent[0].spare or "")
     files = "The file is installed (" if len(absent) == 1 else "The files are installed (the first in "
-    detail = f"It needs {_names(absent)}. {files}`{folder}`), but this release does not look there."
+    names = in_backticks(library.file for library in absent)
+    detail = f"It needs {names}. {files}`{folder}`), but this release does not look there."
     return Note("broken", no_gpu(facts), detail)
 
 
 def _not_installed(facts: Facts, libraries: list[Library]) -> str:
-    needs = f"It needs {_names(libraries)}, which {'is' if len(libraries) == 1 else 'are'}"
+    needs = f"It needs {in_backticks(one.file for one in libraries)}, which {'is' if len(libraries) == 1 else 'are'}"
     if spoilt := next(filter(None, (wheels.of_library(facts, library) for library in libraries)), None):
         return f"{needs} gone. {wheels.what_happened(spoilt)}"
     detail = f"{needs} not installed."
@@ -115,16 +51,9 @@ def _not_installed(facts: Facts, libraries: list[Library]) -> str:
     return detail
 
 
-def _provide_missing(facts: Facts) -> Iterator[Fix]:
-    faulty = _absent(facts) or [library for library in facts.libraries if library.has_defect("lacks parts")]
-    if not faulty and wheels.lost_nccl(facts):
-        return wheels.install_again(facts, (), Deadline.DEVICES)
-    return provide(facts, faulty)
-
-
 def _files_named_in(text: str) -> Note | None:
     text = re.sub(r"LD_LIBRARY_PATH.*|/\S*/", "", text)
-    files = ", ".join(f"`{name}`" for name in dict.fromkeys(_FILE.findall(text) + _DLL.findall(text)))
+    files = ", ".join(f"`{name}`" for name in dict.fromkeys(re.findall(_FILE, text) + re.findall(_DLL, text)))
     if not files and "cudnnCreate" in text:
         files = "cuDNN (it has the function `cudnnCreate`)"
     if not files:
@@ -159,12 +88,8 @@ def _name_files(seen: Evidence, facts: Facts | None) -> Note | None:
     return cpu_machine(seen, facts) or _files_named_in(seen.text)
 
 
-def _unloadable(facts: Facts) -> list[Library]:
-    return [one for one in _failing(facts) if one.path and one.fails_to_load and not one.is_drivers]
-
-
 def _shadowed(facts: Facts) -> Note | None:
-    wrong = _unloadable(facts)
+    wrong = remedies.unloadable(facts)
     if not wrong or not awaits_gpu(facts):
         return cudnn.wrong_copy(facts) or wheels.overwritten_nccl(facts)
     first = wrong[0]
@@ -174,66 +99,14 @@ def _shadowed(facts: Facts) -> Note | None:
     return Note("broken", no_gpu(facts), detail, blocks=True, evidence=last_words)
 
 
-def _provide_right_copy(facts: Facts) -> Iterator[Fix]:
-    faulty = _unloadable(facts) or [one for one in facts.libraries if one.has_defect("bad part", "other CUDA")]
-    if not faulty and any(library.has_defect("replaced") for library in facts.libraries):
-        yield Fix("restart", "Restart the kernel", steps="A new kernel loads the files that are installed now.")
-    elif not faulty and wheels.overwritten_nccl(facts):
-        yield from wheels.install_again(facts, (), Deadline.DEVICES)
-    else:
-        yield from provide(facts, faulty)
-
-
-def _provide_newer_cudnn(facts: Facts) -> Iterator[Fix]:
-    return provide(facts, [library for library in facts.libraries if library.has_defect("wrong version")])
-
-
 def _has_room(seen: Evidence, _: Facts | None) -> Note | None:
     """XLA says how much memory is free whenever cuDNN does not start."""
     return Note("broken", is_sure=True) if has_free_memory(seen) else None
 
 
-def _lacks_zlib(facts: Facts) -> Library | None:
-    user, zlib = facts.library("cudnn"), facts.library("zlibwapi")
-    return zlib if user and zlib and not zlib.ok and numbers(user.version) >= (8, 3) else None
-
-
-def _no_zlib(facts: Facts) -> Note | None:
-    zlib = _lacks_zlib(facts)
-    if zlib is None:
-        return None
-    where = f"is installed (`{zlib.spare}`) but not on `PATH`" if zlib.spare else "is not installed, or is 32-bit"
-    if any(one.name == "cudnn" and numbers(one.version) >= (8, 9, 4) for one in facts.libraries):
-        return Note("degraded", "cuDNN may need zlibwapi.dll", f"It {where}. Late 8.9 builds do without.", quiet=True)
-    return Note("broken", detail=f"It {where}, so the first convolution will kill the kernel.")
-
-
-def _reach_zlib(facts: Facts) -> Iterator[Fix]:
-    zlib = _lacks_zlib(facts)
-    if zlib and zlib.spare:  # the process would be dead if cuDNN had asked for it
-        yield Fix("load-zlib", "Load zlibwapi.dll from the right place", load(facts, [zlib]))
-
-
 _MISSING_SYMPTOMS = ("native-dll-load-failed", "op-library-missing", "gpu-memory-at-init")
 
 RULES = (
-    Rule(
-        "zlib-missing",
-        "cuDNN needs zlibwapi.dll",
-        "On Windows, cuDNN 8.3 to 8.9 loads `zlibwapi.dll`, which it does not include, and ends the process at the "
-        "first convolution if the file is missing or 32-bit.",
-        "Put a 64-bit `zlibwapi.dll` in a folder on `PATH` (`conda install -c conda-forge zlib-wapi` has one), or use "
-        "cuDNN 8.1, which does not need it. Then restart the kernel.",
-        link="cudnn",
-        lifetime=Lifetime.PROCESS,
-        broken="""
-            zlibwapi.dll
-            Could not load library cudnn_cnn_{infer|train}64_8.dll. Error code {126|193}
-        """,
-        explains=("cuda-library-missing",),
-        forecast=_no_zlib,
-        remedy=_reach_zlib,
-    ),
     Rule(
         "cuda-library-conflict",
         "The wrong copy of a CUDA library was loaded",
@@ -267,7 +140,7 @@ RULES = (
         """,
         explains=("cuda-library-missing", "cudnn-version-mismatch", *_MISSING_SYMPTOMS),
         forecast=_shadowed,
-        remedy=_provide_right_copy,
+        remedy=remedies.for_wrong_copy,
         advise=advice.conflict,
     ),
     Rule(
@@ -299,7 +172,7 @@ RULES = (
         explains=("gpu-memory-at-init",),
         forecast=cudnn.too_old,
         refine=_has_room,
-        remedy=_provide_newer_cudnn,
+        remedy=remedies.for_old_cudnn,
         advise=advice.cudnn,
     ),
     Rule(
@@ -353,7 +226,7 @@ RULES = (
         explains=("cudnn-version-mismatch", *_MISSING_SYMPTOMS),
         forecast=_missing,
         refine=_name_files,
-        remedy=_provide_missing,
+        remedy=remedies.for_missing,
         advise=advice.missing,
     ),
 )

@@ -6,6 +6,7 @@ from ..model.facts import Facts
 from ..model.versions import numbers
 from .base import Note, Rule, native_only
 from .releases import LAST_WITH_METAL
+from .wording import dotted
 
 # The TensorFlow releases that each tensorflow-metal loads into. From 1.1, users report that the next release fails.
 _METAL = (
@@ -25,7 +26,7 @@ def stale_metal(facts: Facts) -> Note | None:
         return None
     for version, first, last in _METAL:
         if numbers(metal.version)[:2] == version and not first <= tf.release <= last:
-            fitting = "{}.{} to {}.{}".format(*first, *last) if first != last else "{}.{}".format(*first)
+            fitting = dotted(first) if first == last else f"{dotted(first)} to {dotted(last)}"
             fails = version >= (1, 1) and tf.release > last
             return Note(
                 "broken" if fails else "degraded",

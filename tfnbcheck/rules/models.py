@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from .advice.words import pip
 from .base import Evidence, NextStep, Rule
 from .plugins import PLUG_IN_OPS
+from .wording import pip
 
 MODEL_TOO_NEW = "model-too-new"
 _VERSION = "A `.keras` file gives the version that saved it in its `metadata.json`."

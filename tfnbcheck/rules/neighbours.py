@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 # The frameworks, and what is built on them.
-_BUILT_ON_THEM = re.compile(
+_BUILT_ON_THEM = (
     r"tensorflow|tf[_2]|tfx$|tflite|keras|tensorboard|jax|ml_dtypes$|(?:flax|haiku|optax|orbax|chex|numpyro|equinox"
     r"|diffrax|distrax|brax|blackjax|sonnet|deepface|retinaface|mtcnn|mediapipe|object_detection|official|scikeras"
     r"|autokeras|segmentation_models|efficientnet|colabfold|alphafold3?|ai_edge_litert|onnx_tf|onnx2tf|tflearn|gpflow"
@@ -37,7 +37,7 @@ _DISTRIBUTIONS = {
 
 
 def is_built_on_a_framework(package: str) -> bool:
-    return bool(_BUILT_ON_THEM.match(package))
+    return bool(re.match(_BUILT_ON_THEM, package))
 
 
 def distribution(name: str) -> str:

@@ -12,6 +12,7 @@ from ..model.fixes import Change, Fix
 from ..model.machine import Gpu
 from .architecture import working_gpus
 from .shared import set_variable, wants_cuda
+from .wording import listed
 
 VARIABLE = "CUDA_VISIBLE_DEVICES"
 _HEADROOM = 600 << 20  # about what a CUDA context, cuBLAS and cuDNN take before the first tensor
@@ -58,8 +59,8 @@ def selecting(facts: Facts, gpu: Gpu) -> str:
 
 
 def named(gpus: Sequence[Gpu]) -> str:
-    *others, last = (str(gpu.index) for gpu in gpus)
-    return f"GPUs {', '.join(others)} and {last}" if others else f"GPU {last}"
+    indices = listed([str(gpu.index) for gpu in gpus])
+    return f"GPUs {indices}" if len(gpus) > 1 else f"GPU {indices}"
 
 
 def why_one_is_enough(facts: Facts) -> str:

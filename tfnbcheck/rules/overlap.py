@@ -10,6 +10,7 @@ from ..model.fixes import Fix
 from ..model.requirements import declared
 from .base import Note, Rule
 from .recommendation import with_cuda_wheels
+from .wording import pip_command
 
 
 def overlapping(facts: Facts) -> list[Package]:
@@ -23,13 +24,12 @@ def overlapping(facts: Facts) -> list[Package]:
 def reinstall(facts: Facts, version: str) -> Fix:
     uses_wheels = facts.has_card and facts.system.os == "linux"
     requirements = with_cuda_wheels(version, facts) if uses_wheels else [f"tensorflow=={version}"]
-    wanted = " ".join(f'"{requirement}"' for requirement in requirements)
     names = " ".join(name for name in DISTRIBUTIONS if name in facts.packages)
     return Fix(
         "install-one",
         "Remove every TensorFlow, then install one",
         steps="They share one folder, so removing only one breaks the other. Run these, then restart the kernel.",
-        commands=(f"%pip uninstall -y {names}", f"%pip install {wanted}"),
+        commands=(f"%pip uninstall -y {names}", pip_command(requirements)),
     )
 
 

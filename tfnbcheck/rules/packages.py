@@ -12,12 +12,13 @@ from ..model.messages import Origin
 from ..model.requirements import declared, fits
 from .advice import packages as advice
 from .base import Evidence, Note, Rule
+from .releases import FIRST_WITH_KERAS_3, FIRST_WITH_NUMPY_2
 from .shared import install
 
 # Limits that these releases need and did not declare: (package, first release that is free of it, limit).
 _UNDECLARED = (
     ("numpy", (2, 23), "<2.6"),
-    ("numpy", (2, 18), "<2"),
+    ("numpy", FIRST_WITH_NUMPY_2, "<2"),
     ("numpy", (2, 6), "<1.24"),
     ("protobuf", (2, 9), "<3.21"),
 )
@@ -44,9 +45,9 @@ def _breaking_limits(dependency: Dependency, tf: Install, asked: str) -> list[st
     limits = undeclared_limits(dependency.name, tf.release)
     floor = re.search(r">=\d+\.\d+", asked)
     if dependency is KERAS and asked:
-        limits.append(asked if tf.release < (2, 16) else ">=3")
+        limits.append(asked if tf.release < FIRST_WITH_KERAS_3 else ">=3")
     elif dependency is NUMPY and floor:
-        limits.append(floor[0] if tf.release < (2, 18) else ">=1.23")
+        limits.append(floor[0] if tf.release < FIRST_WITH_NUMPY_2 else ">=1.23")
     elif dependency is PROTOBUF and floor:
         limits.append(floor[0])  # generated code refuses an older runtime
         if tf.release < (2, 12):

@@ -7,6 +7,7 @@ from typing import Iterator
 from ..model.facts import Facts
 from .releases import (
     ARM_LINUX,
+    BLACKWELL,
     CONDA_WITHOUT_AVX,
     INTEL_MAC,
     LAST_ON_WINDOWS_GPUS,
@@ -17,16 +18,12 @@ from .releases import (
     WINDOWS,
     Cuda,
     Release,
-    Version,
 )
 from .stack import Stack, fits_card, fits_driver, fits_system, known_cards, own_python, platform
+from .wording import dotted, has_capability
 
 _CONTAINER = "Use a container that has a newer Linux inside, or another machine."
 _NEWEST_CUDA = NEWEST.cuda or Cuda((), ())
-
-
-def dotted(version: Version) -> str:
-    return ".".join(map(str, version))
 
 
 def pythons(release: Release) -> str:
@@ -63,8 +60,8 @@ def for_nothing(facts: Facts) -> str:
 
 
 def _has(facts: Facts) -> str:
-    card, gpu = known_cards(facts)[0]
-    return f"Your {gpu.name} has compute capability {dotted(card)}"
+    _, newest = known_cards(facts)[0]
+    return has_capability(newest)
 
 
 def _card(stack: Stack, cuda: Cuda, facts: Facts) -> Iterator[str]:
@@ -77,7 +74,7 @@ def _card(stack: Stack, cuda: Cuda, facts: Facts) -> Iterator[str]:
         )
     elif cards[0][0] < _NEWEST_CUDA.oldest_card and cuda.platform == _NEWEST_CUDA.platform:
         yield f"{_has(facts)}. {name} has code for it, and {NEWEST.name} needs {dotted(_NEWEST_CUDA.oldest_card)}."
-    elif cards[0][0] >= (10, 0):
+    elif cards[0][0] >= BLACKWELL:
         yield (
             f"{_has(facts)}, which needs TensorFlow 2.21 or later. The driver compiles some of its code at first use, "
             "so the first run is slow. Set `CUDA_CACHE_MAXSIZE=4294967296` to keep what it has compiled."

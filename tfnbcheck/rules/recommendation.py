@@ -10,11 +10,22 @@ from ..model.fixes import Fix
 from ..model.recommendation import Recommendation, quoted
 from ..model.requirements import fits, name_in
 from ..model.versions import numbers
+from ..probes.cuda import CUDNN_WHEELS, has_cudnn_wheel
 from . import reasons
 from .packages import undeclared_limits
-from .reasons import dotted
-from .releases import FIRST_CARD_OF_NEW_CUDNN, LINUX, NEW_CUDNN, OLD_CARDS_CUDNN, RELEASES, TESTED_CUDNN, Cuda, Pin
+from .releases import (
+    FIRST_CARD_OF_NEW_CUDNN,
+    FIRST_WITH_CUDA_EXTRA,
+    LINUX,
+    NEW_CUDNN,
+    OLD_CARDS_CUDNN,
+    RELEASES,
+    TESTED_CUDNN,
+    Cuda,
+    Pin,
+)
 from .stack import Stack, choose, fits_driver, has_old_card, known_cards, own_python, platform
+from .wording import RUN_THEN_RESTART, dotted
 
 _ROCM = "This environment has TensorFlow for AMD cards. Use the `tensorflow-rocm` that AMD lists for your ROCm release."
 KEPT = {
@@ -35,17 +46,16 @@ def _cudnn(cuda: Cuda, facts: Facts) -> Pin:
 
 def framework_requirements(distribution: str, version: str, facts: Facts) -> list[str]:
     """For that release, with CUDA's wheels where they serve, and a cuDNN that runs on the cards."""
-    has_wheels = any(name.startswith("nvidia-cudnn") for name in facts.versions)
-    if not (facts.has_card and has_wheels and distribution == "tensorflow"):
+    if not (facts.has_card and has_cudnn_wheel(facts.versions) and distribution == "tensorflow"):
         return [f"{distribution}=={version}"]
     return with_cuda_wheels(version, facts)
 
 
 def with_cuda_wheels(version: str, facts: Facts) -> list[str]:
     """TensorFlow with the extra that it has from 2.14. That takes the newest cuDNN, whichever cards this supports."""
-    if numbers(version) < (2, 14):
+    if numbers(version) < FIRST_WITH_CUDA_EXTRA:
         return [f"tensorflow=={version}"]
-    cudnn = [OLD_CARDS_CUDNN] if has_old_card(facts) and numbers(version) >= (2, 15) else []
+    cudnn = [OLD_CARDS_CUDNN] if has_old_card(facts) and numbers(version)[:2] > FIRST_WITH_CUDA_EXTRA else []
     return [f"tensorflow[and-cuda]=={version}", *cudnn]
 
 
@@ -78,7 +88,7 @@ def _clash(stack: Stack, distribution: str, facts: Facts) -> str:
         return "conda installed the TensorFlow of this environment, and pip must not replace it."
     others = [name for name in DISTRIBUTIONS if name != distribution]
     if stack.cuda:
-        others += [f"nvidia-cudnn-cu{major}" for major in (11, 12, 13) if major != stack.cuda.version[0]]
+        others += [name for major, name in CUDNN_WHEELS.items() if major != stack.cuda.version[0]]
     if not stack.release.metal:
         others.append("tensorflow-metal")
     for name in others:
@@ -141,7 +151,7 @@ def as_fix(found: Recommendation) -> Fix:
         title = f"Make a kernel with {found.name} and Python {found.python}"
         steps = "Run this, then choose the new kernel under Kernel > Change Kernel. This environment stays as it is."
     else:
-        title, steps = f"Install {found.name}", "Run this, then restart the kernel."
+        title, steps = f"Install {found.name}", RUN_THEN_RESTART
     why = "`%tfcheck recommend` gives the reasons."
     return Fix("use-recommended", title, steps=f"{steps} {why}", commands=(found.command,))
 

@@ -18,6 +18,17 @@ LINUX, ARM_LINUX = ("linux", "x86_64"), ("linux", "aarch64")
 WINDOWS = ("windows", "x86_64")
 MAC, INTEL_MAC = ("macos", "arm64"), ("macos", "x86_64")
 FIRST_DRIVER = {10: 410, 11: 450, 12: 525, 13: 580}  # for each major version of CUDA
+OLDEST_CARD = (3, 5)  # TensorFlow does not even list an older one
+BLACKWELL = (10, 0)  # the compute capability from which the B200 and the RTX 50 cards count
+FIRST_WITH_CUDA_EXTRA = (2, 14)  # `tensorflow[and-cuda]`
+FIRST_WITH_KERAS_3 = (2, 16)
+FIRST_WITH_NUMPY_2 = (2, 18)
+FIRST_FOR_BLACKWELL = (2, 21)  # a driver can compile all of its kernels for those cards
+
+
+def is_before(version: Version, limit: Version) -> bool:
+    """False for a version that is not known, which is empty."""
+    return bool(version) and version < limit
 
 
 class Pin(NamedTuple):

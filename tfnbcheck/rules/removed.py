@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from ..frameworks.tensorflow.dropped import PARTS
-from .advice.words import pip, sentences
 from .base import Evidence, NextStep, Rule
+from .wording import pip, sentences
 
 
 def _way_back(seen: Evidence) -> NextStep | None:

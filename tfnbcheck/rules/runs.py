@@ -189,8 +189,11 @@ def _steady_growth(sizes: Sequence[int]) -> int:
     """How much it grew, if it rose in nearly every step and was still rising at the end."""
     if len(sizes) < 4:
         return 0
-    points = [sizes[round(n * (len(sizes) - 1) / min(len(sizes) - 1, 6))] for n in range(min(len(sizes), 7))]
-    rises, total = [after - before for before, after in zip(points, points[1:])], sizes[-1] - sizes[0]
+    last = len(sizes) - 1
+    steps = min(last, 6)  # a long run is cut into this many equal parts
+    points = [sizes[round(step * last / steps)] for step in range(steps + 1)]
+    rises = [after - before for before, after in zip(points, points[1:])]
+    total = sizes[-1] - sizes[0]
     is_steady = all(rise * len(rises) * 4 >= total for rise in rises)
     return total if is_steady and total >= max(GROWTH, sizes[0] // 10) else 0
 

@@ -13,16 +13,11 @@ from ..model.requirements import name_in
 from ..model.versions import numbers
 from ..probes import cuda
 from .base import Evidence, Note
-from .releases import FIRST_CARD_OF_NEW_CUDNN, NEW_CUDNN
+from .releases import FIRST_CARD_OF_NEW_CUDNN, NEW_CUDNN, is_before
 
 
 def no_gpu(facts: Facts) -> str:
     return f"{facts.release_name} will not use your {facts.gpu_name}"
-
-
-def listed(names: Sequence[str]) -> str:
-    *others, last = names
-    return f"{', '.join(others)} and {last}" if others else last
 
 
 def how_it_ended(ending: Ending) -> str:
@@ -47,6 +42,11 @@ def wants_cuda(facts: Facts) -> bool:
 def awaits_gpu(facts: Facts) -> bool:
     """Whether the framework could use the card and has not listed it. Once it has, what it needed is bound for good."""
     return wants_cuda(facts) and not facts.process.listed
+
+
+def driver_predates(facts: Facts, cuda_version: str) -> bool:
+    """Whether the driver is known to be too old for it. Within one major version, any driver runs any runtime."""
+    return is_before(numbers(facts.driver.cuda)[:1], numbers(cuda_version)[:1])
 
 
 def cpu_machine(_: Evidence, facts: Facts | None) -> Note | None:

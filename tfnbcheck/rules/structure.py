@@ -9,8 +9,8 @@ import re
 
 from ..model.tracebacks import Traceback
 from . import typos
+from .absence import Absence, absence
 from .neighbours import distribution, is_built_on_a_framework
-from .typos import Absence, absence
 
 KERAS_BACKEND = "keras-backend"
 _KERAS = ("keras", "tf_keras")

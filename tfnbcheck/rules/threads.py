@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .advice.words import is_jax
+from .advice.tailoring import is_jax
 from .base import Evidence, NextStep, Rule
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from .advice.words import in_step, is_jax, pip
+from .advice.tailoring import in_step, is_jax
 from .base import Evidence, NextStep, Rule
+from .wording import pip
 
 
 def _tpu_build(seen: Evidence) -> NextStep:

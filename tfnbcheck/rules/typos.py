@@ -3,16 +3,10 @@
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
 
-from ..model.tracebacks import Frame
+from .absence import Absence
 from .neighbours import distribution, is_built_on_a_framework
 
-_ABSENT = (
-    r"module '?(?P<owner>[\w.]{1,99})'? has no attribute '?(?P<attribute>\w{1,99})"
-    r"|cannot import name '?(?P<name>\w{1,99})'? from (?:partially initialized module )?'?(?P<source>[\w.]{1,99})"
-    r"|No module named '?(?P<module>[\w.]{1,99})"
-)
 # Every TensorFlow 2 has these, so one that lacks them is damaged. Markdown takes the underscores off `__version__`.
 ALWAYS_IN_TENSORFLOW = (
     "Tensor|TensorShape|Variable|Module|__version__|version|constant|function|float32|get_logger"
@@ -55,28 +49,6 @@ _COME_AND_GO = {
 }
 
 
-class Absence(NamedTuple):
-    """What an error says is not there."""
-
-    module: str
-    name: str = ""  # empty if the module itself is absent
-
-    @property
-    def package(self) -> str:
-        return Frame("package", self.module).package
-
-    def __str__(self) -> str:
-        return f"{self.module}.{self.name}" if self.name else self.module
-
-
-def absence(message: str) -> Absence | None:
-    found = re.search(_ABSENT, re.sub('[‘’`"]', "'", message))
-    if not found:
-        return None
-    module = found["owner"] or found["source"] or found["module"]
-    return Absence(module.strip("."), found["attribute"] or found["name"] or "")
-
-
 def release_that_dropped(name: str) -> str:
     """Of JAX, or "" if none is known."""
     return next((release for pattern, release in _DROPPED_BY_JAX if re.search(pattern, name)), "")
@@ -87,7 +59,7 @@ def is_likely(absent: Absence, message: str) -> bool:
     path = re.sub(r"^(?:tensorflow(?:\.compat\.v\d)?|keras\.(?:api\.)?_\w+)\.keras\b", "keras", str(absent))
     module, _, name = path.rpartition(".")
     if not module:
-        return name.lower() == "tensorflow" != name
+        return name != "tensorflow" and name.lower() == "tensorflow"
     if release_that_dropped(path) or "was removed" in message:
         return False
     if absent.name and not distribution(absent.package):  # such as the author's own `keras_model.py`

@@ -11,10 +11,10 @@ from typing import Iterator, Sequence
 from ..model.facts import Deadline, Facts, Library, Package, SpoiltWheel
 from ..model.fixes import Fix
 from ..model.requirements import name_in
-from ..model.versions import numbers
 from ..probes import cuda
 from .base import Note
-from .shared import cuda_wheels, install, listed, wants_cuda
+from .shared import cuda_wheels, driver_predates, install, wants_cuda
+from .wording import in_backticks, listed, pip_command
 
 
 def _spoilt(facts: Facts, *parts: str) -> list[SpoiltWheel]:
@@ -60,7 +60,7 @@ def effect_on_others(wheels: Sequence[SpoiltWheel], framework: str) -> str:
         return ""
     return (
         f"After the repair, {listed(users)} will get {framework}'s files in place of those of "
-        f"{listed([f'`{twin.name}`' for twin in twins])}, and may stop working. Only separate environments suit both."
+        f"{in_backticks(twin.name for twin in twins)}, and may stop working. Only separate environments suit both."
     )
 
 
@@ -70,7 +70,7 @@ def install_again(facts: Facts, requirements: Sequence[str], deadline: Deadline)
     names = {wheel.package.name for wheel in spoilt}
     wanted = dict.fromkeys([*requirements, *(line for line in cuda_wheels(facts) if name_in(line) in names)])
     yield install("reinstall-libraries", "Install NVIDIA's wheels again", wanted, deadline)
-    command = "%pip install --force-reinstall --no-deps " + " ".join(f'"{line}"' for line in wanted)
+    command = pip_command(wanted, "--force-reinstall", "--no-deps")
     steps = "A plain `pip install` changes nothing here. Run this, then restart the kernel."
     yield Fix("reinstall-by-hand", "Install them again yourself", steps=steps, commands=(command,))
 
@@ -94,7 +94,7 @@ def overwritten_nccl(facts: Facts) -> Note | None:
     if wheel is None or wheel.twin is None:
         return None
     built_for = wheel.twin.name.rpartition("-cu")[2]
-    if (0,) < numbers(facts.driver.cuda)[:1] < numbers(built_for):
+    if driver_predates(facts, built_for):
         effect = f"Driver {facts.driver.version} stops at CUDA {facts.driver.cuda}, so training on several GPUs fails."
     else:
         effect = "Training on several GPUs may fail."

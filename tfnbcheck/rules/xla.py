@@ -17,13 +17,14 @@ from ..probes.cuda import NVCC_WHEEL, XLA_FOLDER_FLAG
 from .advice import libraries as advice
 from .architecture import working_gpus
 from .base import Evidence, Note, Rule
+from .releases import BLACKWELL
 from .shared import cuda_wheels, install, set_variable
 
 # The list of folders that follows a complaint about either file.
 _SEARCHED = r"(?:.{0,200}\.cc:\d+\] )?(?:Searched for CUDA in|You can choose the search directory|  \S{0,999}\s?$)"
 # From this ptxas on, cards below that compute capability are gone; or cards from that one on are known.
 _DROPPED = (((11,), (3, 5)), ((12,), (5, 0)), ((13,), (7, 5)))
-_ADDED = (((11,), (8, 0)), ((11, 8), (9, 0)), ((12, 8), (10, 0)))
+_ADDED = (((11,), (8, 0)), ((11, 8), (9, 0)), ((12, 8), BLACKWELL))
 _OLDEST_PTXAS = (((2, 13), (11, 8)), ((2, 5), (11, 1)))  # from this TensorFlow on, XLA needs that ptxas
 
 
@@ -111,7 +112,7 @@ def _install_tools(xla: Xla, facts: Facts) -> Iterator[Fix]:
         return
     if name_in(wheels[0]) not in facts.versions and not (shortfall and shortfall.predates_card):
         yield install("install-nvcc", "Install NVIDIA's nvcc wheel", wheels, Deadline.DEVICES)
-    elif any(gpu.capability and gpu.capability >= (10, 0) for gpu in facts.driver.visible) and "cu12" in wheels[0]:
+    elif any(gpu.capability and gpu.capability >= BLACKWELL for gpu in facts.driver.visible) and "cu12" in wheels[0]:
         # The wheel that this TensorFlow asks for is what falls short.
         yield install("upgrade-nvcc", "Install a newer ptxas", ["nvidia-cuda-nvcc-cu12>=12.8"], Deadline.DEVICES)
 

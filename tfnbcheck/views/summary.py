@@ -25,7 +25,7 @@ OUTCOMES = {
     "undone": ("ok", "Undone"),
     "nothing": ("ok", ""),
 }
-_VARIABLES = re.compile(
+_VARIABLES = (
     r"CUDA_(?:VISIBLE_DEVICES|DEVICE_ORDER|HOME|PATH\w*|ROOT|DIR|LAUNCH_BLOCKING|CACHE_\w+|MODULE_LOADING)"
     r"|NVIDIA_(?:VISIBLE_DEVICES|DRIVER_CAPABILITIES)|LD_(?:LIBRARY_PATH|PRELOAD)|(?:TF_)?XLA_FLAGS|KERAS_BACKEND"
     r"|TF_(?:CPP_\w+|FORCE_GPU_ALLOW_GROWTH|GPU_ALLOCATOR|USE_LEGACY_KERAS|ENABLE_ONEDNN_OPTS|DETERMINISTIC_OPS)"
@@ -120,9 +120,12 @@ def brief(report: Report, gpus: tuple[Gpu, ...]) -> str:
 def _library_state(library: Library) -> str:
     if library.ok:
         return f"{MARKS['ok']} {'loaded' if library.loaded else 'found'}"
-    word = "wrong copy" if library.path else "out of reach" if library.spare else "not installed"
     if library.has_defect("lacks parts"):
         word = "incomplete"
+    elif library.path:
+        word = "wrong copy"
+    else:
+        word = "out of reach" if library.spare else "not installed"
     return f"{MARKS['broken' if library.needed else 'off']} {word}"
 
 
@@ -138,9 +141,9 @@ def library_rows(facts: Facts) -> list[tuple[str, ...]]:
             ("libdevice.10.bc", "", xla.libdevice),
             ("ptxas", ptxas.version if ptxas else "", ptxas and ptxas.ptxas),
         ]
-        rows += [
-            (name, "✔ found" if path else "▲ not found", version, str(path or "")) for name, version, path in tools
-        ]
+        for name, version, path in tools:
+            status = f"{MARKS['ok']} found" if path else f"{MARKS['degraded']} not found"
+            rows.append((name, status, version, str(path or "")))
     return rows
 
 
@@ -148,7 +151,7 @@ def variable_rows(facts: Facts) -> list[tuple[str, ...]]:
     """Name, value, and a remark."""
     env, start = facts.process.env, facts.process.starting_env
     rows: list[tuple[str, ...]] = []
-    for name in sorted(filter(_VARIABLES.fullmatch, env)):
+    for name in sorted(name for name in env if re.fullmatch(_VARIABLES, name)):
         remark = "" if env[name] == start.get(name) else "set in this process"
         if remark and name == "LD_LIBRARY_PATH":
             remark = "changed after the process started, which has no effect on it"
@@ -176,17 +179,23 @@ def gibibytes(size: int | None) -> str:
 
 def figures(gpu: Gpu) -> dict[str, str]:
     """Only those that the driver gave."""
-    limit = f" of {gpu.power_limit:.0f}" if gpu.power_limit else ""
-    known = {
-        "memory": gpu.memory_total and f"{gibibytes(gpu.memory_used)} of {gibibytes(gpu.memory_total)} GiB",
-        "load": gpu.load is not None and f"{gpu.load}% load",
-        "temperature": gpu.temperature is not None and f"{gpu.temperature} °C",
-        "power": gpu.power is not None and f"{gpu.power:.0f}{limit} W",
-        "capability": gpu.capability and "compute capability {}.{}".format(*gpu.capability),
-        "mode": gpu.mode != "default" and f"{gpu.mode} compute mode",
-        "mig": gpu.mig_instances is not None and plural(gpu.mig_instances, "MIG instance"),
-    }
-    return {name: figure for name, figure in known.items() if isinstance(figure, str)}
+    known = {}
+    if gpu.memory_total:
+        known["memory"] = f"{gibibytes(gpu.memory_used)} of {gibibytes(gpu.memory_total)} GiB"
+    if gpu.load is not None:
+        known["load"] = f"{gpu.load}% load"
+    if gpu.temperature is not None:
+        known["temperature"] = f"{gpu.temperature} °C"
+    if gpu.power is not None:
+        limit = f" of {gpu.power_limit:.0f}" if gpu.power_limit else ""
+        known["power"] = f"{gpu.power:.0f}{limit} W"
+    if gpu.capability:
+        known["capability"] = "compute capability {}.{}".format(*gpu.capability)
+    if gpu.mode != "default":
+        known["mode"] = f"{gpu.mode} compute mode"
+    if gpu.mig_instances is not None:
+        known["mig"] = plural(gpu.mig_instances, "MIG instance")
+    return known
 
 
 def gpu_figures(gpu: Gpu) -> list[str]:

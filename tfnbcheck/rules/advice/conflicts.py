@@ -5,11 +5,13 @@ from __future__ import annotations
 import re
 
 from ...model.tracebacks import Traceback
-from .. import structure, typos
+from .. import structure
+from ..absence import absence
 from ..base import Evidence, NextStep
 from ..neighbours import distribution, is_built_on_a_framework
+from ..wording import pip, sentences
 from . import jax
-from .words import VERSION, pip, pip_in_step, sentences
+from .tailoring import VERSION, pip_in_step
 
 _LIMITS = r"((?:[<>=!~]=?[\d.*]{1,12}(?:dev|rc\d)?\d?,?){1,12})"
 _NAME = r"([A-Za-z][\w.-]{0,40})"
@@ -152,7 +154,7 @@ def conflict(seen: Evidence) -> NextStep | None:
     for pattern, steps, why in _KNOWN:
         if seen.says(pattern):
             return NextStep(steps, detail=why)
-    traceback, absent = _traceback(seen), typos.absence(seen.text)
+    traceback, absent = _traceback(seen), absence(seen.text)
     asker = structure.asker(traceback) if traceback else ""
     if asker not in ("jax", "jaxlib") and (step := jax.dropped_name(seen, str(absent or seen.text), asker)):
         return step

@@ -9,16 +9,23 @@ from ...model.facts import Facts
 from ...model.machine import Driver, Gpu
 from .. import administration as admin
 from ..base import Evidence, NextStep
-from ..releases import FIRST_CARD_OF_NEW_CUDNN, FIRST_DRIVER, LAST_ON_WINDOWS_GPUS, NEW_CUDNN, OLD_CARDS_CUDNN
+from ..releases import (
+    BLACKWELL,
+    FIRST_CARD_OF_NEW_CUDNN,
+    FIRST_DRIVER,
+    LAST_ON_WINDOWS_GPUS,
+    NEW_CUDNN,
+    OLD_CARDS_CUDNN,
+)
 from ..stack import choose, known_cards
-from .words import as_step, cuda_major, is_jax, is_windows, pip, sentences, subject, with_cuda
+from ..wording import pip, sentences
+from .tailoring import as_step, cuda_major, is_jax, is_windows, subject, with_cuda
 
 WINDOWS = (
     'Run TensorFlow in WSL2: `wsl --install`, then `pip install "tensorflow[and-cuda]"` inside it, with only the '
     f"Windows driver. Or stay on native Windows with Python 3.10, `tensorflow=={LAST_ON_WINDOWS_GPUS.version}`, "
     "CUDA 11.2 and cuDNN 8.1."
 )
-_BLACKWELL = (10, 0)
 _ON_THE_CPU = "On a machine with no NVIDIA card that is as it should be."
 
 
@@ -133,7 +140,7 @@ def _new_card(machine: Facts, card: tuple[int, ...]) -> str:
     if is_jax(machine):
         return f"Run {with_cuda(machine)}: a card this new needs a JAX and a ptxas for CUDA 12.8 or later."
     where = "No release for native Windows supports this card, so use WSL2. " if is_windows(machine) else ""
-    first = "An RTX 50 card or a B200 needs TensorFlow 2.21 or later. " if card >= _BLACKWELL else ""
+    first = "An RTX 50 card or a B200 needs TensorFlow 2.21 or later. " if card >= BLACKWELL else ""
     return f"{where}{first}Run {_release_for(card, machine)}."
 
 
@@ -154,7 +161,7 @@ def architecture(seen: Evidence) -> NextStep | None:
             "Install a PyTorch that was built for this card: https://pytorch.org/get-started/locally/", title
         )
     if card >= FIRST_CARD_OF_NEW_CUDNN or (not card and seen.says("INVALID_PTX|INVALID_HANDLE|bf16 to f16")):
-        return NextStep(_new_card(machine, card or _BLACKWELL), title)
+        return NextStep(_new_card(machine, card or BLACKWELL), title)
     if is_jax(machine):
         steps = (
             f"For a new card, run {with_cuda(machine)}. For one below compute capability 7.5, use `jax[cuda12]` and "

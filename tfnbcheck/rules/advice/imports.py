@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from ..base import Evidence, NextStep
+from ..wording import pip
 from . import jax
-from .words import in_step, is_jax, pip
+from .tailoring import in_step, is_jax
 
 
 def clash(seen: Evidence) -> NextStep | None:

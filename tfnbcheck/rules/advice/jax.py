@@ -5,7 +5,8 @@ from __future__ import annotations
 from ..base import Evidence, NextStep
 from ..neighbours import distribution
 from ..typos import release_that_dropped
-from .words import RESTART, VERSION, jax_with_cuda, pip
+from ..wording import RESTART, pip
+from .tailoring import VERSION, jax_with_cuda
 
 
 def reinstall(seen: Evidence) -> NextStep:

@@ -7,20 +7,18 @@ import re
 from ...frameworks.names import PYTORCH
 from ...model.facts import Facts
 from ...model.versions import numbers
+from ...probes.cuda import CUPTI_FILE
 from ..base import Evidence, NextStep
-from ..releases import NEW_CUDNN
+from ..releases import FIRST_WITH_CUDA_EXTRA, NEW_CUDNN
 from ..stack import has_old_card
-from .words import (
-    FIX,
-    RESTART,
+from ..wording import FIX, RESTART, pip, sentences
+from .tailoring import (
     cuda_major,
     is_jax,
     is_tensorflow,
     is_windows,
     newest_wheel,
-    pip,
     search_path,
-    sentences,
     subject,
     tensorflow_release,
     toolkit,
@@ -61,7 +59,11 @@ def missing(seen: Evidence) -> NextStep:
             "the folder of its `libcudnn.so` on `LD_LIBRARY_PATH` before Python starts."
         )
         return NextStep(steps, title)
-    if is_windows(machine) or cuda_major(machine) < 11 or (cuda_major(machine) == 11 and release < (2, 14)):
+    if (
+        is_windows(machine)
+        or cuda_major(machine) < 11
+        or (cuda_major(machine) == 11 and release < FIRST_WITH_CUDA_EXTRA)
+    ):
         return NextStep(_install_toolkit(machine), title)
     reach = f"put the `lib` folders under `site-packages/nvidia` on {search_path(machine)}"
     if release in _BLIND_RELEASES:
@@ -176,7 +178,7 @@ def _cupti_dll(machine: Facts) -> str:
 
 def cupti(seen: Evidence) -> NextStep:
     machine = seen.machine
-    named = seen.says(r"libcupti\.so[.\d]{0,12}\d|cupti64_\w{1,12}\.dll")
+    named = seen.says(CUPTI_FILE)
     wanted = f"`{named[0]}`" if named else _cupti_dll(machine)
     if is_jax(machine):
         return NextStep(f"Run {pip(wheel('cuda-cupti', machine), upgrade=True)}. If it stays: {_UNSET}")

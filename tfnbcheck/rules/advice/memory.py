@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...frameworks.names import PYTORCH
 from ..base import Evidence, NextStep
-from .words import is_jax, with_cuda
+from .tailoring import is_jax, with_cuda
 
 _ENOUGH = 1 << 30  # bytes. cuDNN and cuBLAS start in a third of this
 

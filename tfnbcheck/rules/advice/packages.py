@@ -6,9 +6,10 @@ from ...model.facts import Facts
 from ...model.versions import numbers
 from ..base import Evidence, NextStep
 from ..neighbours import distribution
-from ..releases import LAST_WITH_METAL
+from ..releases import FIRST_WITH_KERAS_3, FIRST_WITH_NUMPY_2, LAST_WITH_METAL, is_before
+from ..wording import RESTART, pip, sentences
 from .conflicts import as_pip_asks, is_own_line
-from .words import RESTART, in_step, is_jax, pip, pip_in_step, sentences, tensorflow_release
+from .tailoring import in_step, is_jax, pip_in_step, tensorflow_release
 
 _NUMPY_1 = f"{pip('numpy<2')}, which gives 1.26.4"
 _NUMPY_IS_OLD = (
@@ -37,7 +38,7 @@ def numpy(seen: Evidence) -> NextStep:
         steps = f"Upgrade the package that the traceback ends in. To keep it, run {pip(limit)} (Python 3.11 at most)."
         return NextStep(steps, title, _NUMPY_DROPPED_IT)
     if seen.says(_NUMPY_IS_OLD) and not seen.says("failed to import.{0,300}numpy<2|NumPy 1.x"):
-        newer = "numpy>=1.26,<2" if (0,) < release < (2, 18) else "numpy>=2"
+        newer = "numpy>=1.26,<2" if is_before(release, FIRST_WITH_NUMPY_2) else "numpy>=2"
         steps = (
             f"Upgrade NumPy: run {pip(newer)}. If another package needs the old one, install an older release of this."
         )
@@ -46,7 +47,7 @@ def numpy(seen: Evidence) -> NextStep:
     if is_jax(seen.machine):
         detail = "It was built for NumPy 1, and NumPy 2 is installed."
     upgrade = _upgrade_the_old_one(seen)
-    if release >= (2, 18):
+    if release >= FIRST_WITH_NUMPY_2:
         return NextStep(f"{upgrade}. {RESTART} To keep it, run {_NUMPY_1}.", title, detail)
     return NextStep(f"Run {_NUMPY_1}. {RESTART} To keep NumPy 2: {upgrade}.", title, detail)
 
@@ -103,7 +104,7 @@ def _keras_2(seen: Evidence) -> str:
 
 def _matching_keras(machine: Facts) -> str:
     release = tensorflow_release(machine)
-    if release >= (2, 16):
+    if release >= FIRST_WITH_KERAS_3:
         return f"Run {pip('keras>=3')}. If you use tf-keras, also run {pip(in_step('tf-keras', machine))}."
     if release:
         return f"Run {pip(in_step('keras', machine))}, and do not set `TF_USE_LEGACY_KERAS`."
@@ -128,9 +129,9 @@ def keras(seen: Evidence) -> NextStep:
         detail = "It imports parts of Keras 2 by their private names, so tf-keras does not help."
         return NextStep(steps, "TensorFlow Addons does not work with this Keras", detail)
     if seen.says(r"named\W{1,3}keras(?![\w.])"):
-        command = pip(in_step("keras", machine) if (0,) < release < (2, 16) else "keras")
+        command = pip(in_step("keras", machine) if is_before(release, FIRST_WITH_KERAS_3) else "keras")
         return NextStep(f"Run {command} with the Python that runs the program.", "Keras is not installed")
-    if seen.shows("has TF_USE_LEGACY_KERAS set") and (0,) < release < (2, 16):
+    if seen.shows("has TF_USE_LEGACY_KERAS set") and is_before(release, FIRST_WITH_KERAS_3):
         steps = "Unset `TF_USE_LEGACY_KERAS`, or set it to `0`: this release has Keras 2 without `tf_keras`."
         return NextStep(steps, "`TF_USE_LEGACY_KERAS` is set for a TensorFlow that does not need it")
     if seen.shows("has TF_USE_LEGACY_KERAS set"):
@@ -142,7 +143,7 @@ def keras(seen: Evidence) -> NextStep:
     is_mixed = seen.says(
         r"__internal__\W{1,3}has no|register_\w+_function|2 metrics|Another metric|Keras cannot be imp"
     )
-    if (is_mixed and not seen.says(r"keras\W{1,3}has no")) or (0,) < release < (2, 16):
+    if (is_mixed and not seen.says(r"keras\W{1,3}has no")) or is_before(release, FIRST_WITH_KERAS_3):
         return NextStep(_matching_keras(machine), "Keras and TensorFlow are of releases that do not fit")
     old = "Or go back to TensorFlow 2.15, the last with Keras 2 (`tensorflow<2.16`, Python 3.11 at most)."
     how = "Import Keras as `tensorflow.keras` or `tf_keras`, not as `keras`."

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from ..base import Evidence, NextStep
-from .words import is_jax, is_windows, pip, wheel
+from ..wording import pip
+from .tailoring import is_jax, is_windows, wheel
 
 
 def nccl(seen: Evidence) -> NextStep | None:

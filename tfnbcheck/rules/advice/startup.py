@@ -7,9 +7,10 @@ from ...model.versions import numbers
 from ..backend import choose_or_install
 from ..base import Evidence, NextStep
 from ..neighbours import distribution
-from ..reasons import dotted, pythons
+from ..reasons import pythons
 from ..releases import CONDA_WITHOUT_AVX, LAST_WITH_METAL, NEWEST
-from .words import is_jax, is_windows, newest_tensorflow, pip, sentences, subject
+from ..wording import dotted, pip, sentences
+from .tailoring import is_jax, is_windows, newest_tensorflow, subject
 
 # The last release of TensorFlow for each newest Python.
 _NEWEST_PYTHON = (

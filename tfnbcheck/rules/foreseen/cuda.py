@@ -7,10 +7,11 @@ from typing import Iterator
 from ...model.facts import Deadline, Facts, Library, Setting
 from ...model.fixes import Fix
 from ...model.machine import CudaStatus, Gpu
-from .. import administration, driver, occupancy
+from .. import administration, driver_forecasts, occupancy
 from ..base import Note
 from ..distributions import has_last_driver
 from ..shared import no_gpu, wants_cuda
+from ..wording import has_capability, span_of
 from .base import change_variable
 
 
@@ -41,7 +42,7 @@ def is_cpu_build(facts: Facts) -> bool:
 
 
 def driver_too_old(facts: Facts) -> Note | None:
-    note = driver.too_old(facts, f"{facts.framework} cannot use your {facts.gpu_name}")
+    note = driver_forecasts.too_old(facts, f"{facts.framework} cannot use your {facts.gpu_name}")
     return note._replace(blocks=True) if note else None
 
 
@@ -70,9 +71,7 @@ def without_code(facts: Facts) -> list[Library]:
 def no_code_for_the_card(facts: Facts) -> Note | None:
     effect = "The card is listed, but {} fail. Another driver will not help."
     if facts.install and (gpu := unsupported_card(facts)) and gpu.capability:
-        code = facts.install.code
-        span = "{}.{} to {}.{}".format(*code.oldest, *code.newest)
-        has = "Your {} has compute capability {}.{}".format(gpu.name, *gpu.capability)
+        has, span = has_capability(gpu), span_of(facts.install.code)
         title = f"Your {gpu.name} is too {'old' if is_too_old(gpu, facts) else 'new'} for {facts.release_name}"
         return Note("broken", title, f"{has}, and this build has kernels for {span}. {effect.format('operations')}")
     library = next(iter(without_code(facts)), None)

@@ -8,11 +8,14 @@ from typing import Iterator
 from ...model.facts import Facts
 from ...model.fixes import Fix
 from ...model.versions import numbers
+from ...probes.cuda import CUDNN_WHEELS
 from ..base import Note
-from ..libraries import provide
+from ..library_remedies import provide
 from ..occupancy import make_room
-from ..releases import FIRST_CARD_OF_NEW_CUDNN, OLD_CARDS_CUDNN
-from ..shared import install, listed, no_gpu, wants_cuda
+from ..releases import OLD_CARDS_CUDNN
+from ..shared import install, no_gpu, wants_cuda
+from ..stack import has_old_card
+from ..wording import RUN_THEN_RESTART, listed, pip_command
 from . import cuda
 from .base import Treatment
 
@@ -26,12 +29,12 @@ def cuda_for(facts: Facts, offered: tuple[int, ...] = tuple(_OLDEST_CARD)) -> in
     newest = numbers(facts.driver.cuda)[:1] or (12,)
     cards = [gpu.capability for gpu in facts.driver.visible[:1] if gpu.capability]
     fitting = [one for one in offered if (one,) <= newest and all(card >= _OLDEST_CARD[one] for card in cards)]
-    return min(fitting, key=lambda major: f"nvidia-cudnn-cu{major}" not in facts.versions, default=None)
+    return min(fitting, key=lambda major: CUDNN_WHEELS[major] not in facts.versions, default=None)
 
 
 def with_plug_in(facts: Facts, major: int, version: str = "") -> list[str]:
-    has_old_card = any(gpu.capability and gpu.capability < FIRST_CARD_OF_NEW_CUDNN for gpu in facts.driver.visible)
-    return [f"jax[cuda{major}]{version}", *([OLD_CARDS_CUDNN] if has_old_card else [])]
+    cudnn = [OLD_CARDS_CUDNN] if has_old_card(facts) else []
+    return [f"jax[cuda{major}]{version}", *cudnn]
 
 
 def _plug_in_for_this_jax(facts: Facts) -> list[str]:
@@ -41,10 +44,6 @@ def _plug_in_for_this_jax(facts: Facts) -> list[str]:
     extras = " ".join(facts.install.package.requires)
     major = cuda_for(facts, tuple(one for one in _OLDEST_CARD if re.search(rf"jax.cuda{one}.plugin", extras)))
     return with_plug_in(facts, major, f"=={facts.install.version}") if major else []
-
-
-def _pip(requirements: list[str]) -> str:
-    return "%pip install " + " ".join(f'"{requirement}"' for requirement in requirements)
 
 
 def _cpu_build(facts: Facts) -> Note | None:
@@ -59,7 +58,7 @@ def _cpu_build(facts: Facts) -> Note | None:
 def _get_plug_in(facts: Facts) -> Iterator[Fix]:
     if not (facts.install and facts.install.build == "cpu" and facts.has_card):
         return
-    steps = "Run this, then restart the kernel."
+    steps = RUN_THEN_RESTART
     if facts.system.os == "windows":
         yield Fix("use-wsl", "Use WSL2", steps=_WSL)
     elif facts.install.package.installer == "conda":
@@ -67,9 +66,9 @@ def _get_plug_in(facts: Facts) -> Iterator[Fix]:
         yield Fix("conda-cuda-build", "Install conda's CUDA build", steps=steps, commands=(command,))
     elif wanted := _plug_in_for_this_jax(facts):
         yield install("install-plug-in", "Install JAX's CUDA plug-in", wanted)
-        yield Fix("by-hand", "Install it yourself", steps=steps, commands=(_pip(wanted),))
+        yield Fix("by-hand", "Install it yourself", steps=steps, commands=(pip_command(wanted),))
     elif major := cuda_for(facts):
-        command = _pip(["--upgrade", *with_plug_in(facts, major)])
+        command = pip_command(with_plug_in(facts, major), "--upgrade")
         yield Fix("upgrade-jax", "Install a JAX that has a CUDA plug-in", steps=steps, commands=(command,))
     else:
         needs = "JAX needs driver 525 or later, and a card of compute capability 5.2 or higher."
@@ -107,7 +106,7 @@ def _other_plug_in(facts: Facts, title: str) -> Iterator[Fix]:
     """In place of those that are installed."""
     if wanted := _plug_in_for_this_jax(facts):
         cudnns = [name for name in facts.versions if re.fullmatch(r"nvidia-(?:cudnn|nccl|nvshmem)-cu\d+", name)]
-        commands = (f"%pip uninstall -y {' '.join([*_installed_plug_ins(facts), *cudnns])}", _pip(wanted))
+        commands = (f"%pip uninstall -y {' '.join([*_installed_plug_ins(facts), *cudnns])}", pip_command(wanted))
         steps = "That needs no administrator. Run these, then restart the kernel."
         yield Fix("other-plug-in", title, steps=steps, commands=commands)
 
@@ -118,8 +117,8 @@ def _match_plug_in(facts: Facts) -> Iterator[Fix]:
     elif facts.install and facts.install.misfits:
         wanted = [f"jax-cuda{facts.install.cuda}-plugin{facts.install.misfits[0].limits}"]
         yield install("match-plug-in", "Install the plug-in of jaxlib's version", wanted)
-        steps = "Run this, then restart the kernel."
-        yield Fix("by-hand", "Install it yourself", steps=steps, commands=(_pip(wanted),))
+        steps = RUN_THEN_RESTART
+        yield Fix("by-hand", "Install it yourself", steps=steps, commands=(pip_command(wanted),))
 
 
 def _for_old_driver(facts: Facts) -> Iterator[Fix]:

@@ -11,7 +11,8 @@ from ...model.facts import BackEnd, Deadline, Facts
 from ...model.fixes import Fix
 from ..base import Note
 from ..recommendation import as_fix, recommend
-from ..shared import install, listed
+from ..shared import install
+from ..wording import in_backticks, listed
 from .base import Treatment, set_in_notebook
 from .jax import cuda_for, with_plug_in
 
@@ -73,7 +74,7 @@ def foresee(facts: Facts) -> Note | None:
         return None if back_end.is_default else _not_now(back_end)
     if back_end.name in back_end.known:
         return _not_installed(back_end, facts)
-    detail = f"{_origin(back_end)} So `import keras` fails. It knows {listed([f'`{one}`' for one in back_end.known])}."
+    detail = f"{_origin(back_end)} So `import keras` fails. It knows {in_backticks(back_end.known)}."
     return Note("broken", f"Keras has no back end called {_label(back_end.name)}", detail)
 
 

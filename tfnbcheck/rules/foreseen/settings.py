@@ -7,7 +7,8 @@ from typing import Iterator
 from ...model.facts import Deadline, Facts, Setting
 from ...model.fixes import Fix
 from ..base import Note, Rule
-from ..shared import listed, no_gpu, set_variable
+from ..shared import no_gpu, set_variable
+from ..wording import listed
 from .base import change_variable
 
 _WORST_FIRST = ("needed", "refused", "doubled", "too late", "too large", "misread")

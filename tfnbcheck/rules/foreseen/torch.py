@@ -9,10 +9,10 @@ from ...model.fixes import Fix
 from ...model.versions import numbers
 from ..base import Note
 from ..shared import no_gpu
+from ..wording import PYTORCH_BUILDS
 from . import cuda
 from .base import Treatment, no_fix
 
-_BUILDS = "https://pytorch.org/get-started/locally/"
 _REPLACE = "Run `%pip uninstall -y torch`, then the command that it gives, and restart the kernel."
 
 
@@ -26,7 +26,7 @@ def _cpu_build(facts: Facts) -> Note | None:
 def _build_for_the_driver(facts: Facts) -> Fix:
     major = numbers(facts.driver.cuda)[:1]
     which = f"a build for CUDA {major[0]} or an earlier one" if major else "a CUDA build"
-    steps = f"That needs no administrator. Choose {which} at {_BUILDS}. {_REPLACE}"
+    steps = f"That needs no administrator. Choose {which} at {PYTORCH_BUILDS}. {_REPLACE}"
     return Fix("other-build", "Install a PyTorch that this driver can run", steps=steps)
 
 
@@ -44,7 +44,9 @@ def _for_old_driver(facts: Facts) -> Iterator[Fix]:
 def _for_this_card(facts: Facts) -> Iterator[Fix]:
     if gpu := cuda.unsupported_card(facts):
         which = "the oldest CUDA, or an earlier release," if cuda.is_too_old(gpu, facts) else "a newer CUDA"
-        yield Fix("other-build", "Install a PyTorch for this card", steps=f"Choose {which} at {_BUILDS}. {_REPLACE}")
+        yield Fix(
+            "other-build", "Install a PyTorch for this card", steps=f"Choose {which} at {PYTORCH_BUILDS}. {_REPLACE}"
+        )
 
 
 def _no_room(own: Note | None, facts: Facts) -> Note | None:

@@ -1,4 +1,4 @@
-"""What the advice for several causes says in the same way."""
+"""What a machine calls for: its framework, its CUDA, and the wheels and commands that suit them."""
 
 from __future__ import annotations
 
@@ -8,12 +8,11 @@ from ...model.fixes import Fix
 from ...model.requirements import name_in
 from ...model.versions import numbers
 from ..base import NextStep
-from ..releases import NEWEST, OLD_CARDS_CUDNN
+from ..releases import FIRST_WITH_CUDA_EXTRA, NEWEST, OLD_CARDS_CUDNN, is_before
 from ..stack import has_old_card
+from ..wording import pip
 
-FIX = "`%tfcheck fix` (in a script, `tfnbcheck.fix()`)"
 VERSION = r"(\d{1,4}(?:\.\d{1,4}){0,3})"  # a pattern. No other text of a log goes into a command
-RESTART = "Then restart Python."
 # The first release of TensorFlow for each CUDA and cuDNN, from https://www.tensorflow.org/install/source#gpu
 _BUILDS = (
     ((2, 18), "12.5", "9.3"),
@@ -26,15 +25,6 @@ _BUILDS = (
     ((1, 5), "9.0", "7"),
     ((1, 0), "8.0", "6"),
 )
-
-
-def pip(*requirements: str, upgrade: bool = False, again: bool = False) -> str:
-    quoted = [one if one.replace("-", "").replace("_", "").isalnum() else f'"{one}"' for one in requirements]
-    return f"`pip install {'-U ' if upgrade else ''}{'--force-reinstall ' if again else ''}{' '.join(quoted)}`"
-
-
-def sentences(*parts: str) -> str:
-    return " ".join(filter(None, parts))
 
 
 def as_step(fix: Fix, title: str = "", detail: str = "") -> NextStep:
@@ -121,9 +111,11 @@ def with_cuda(machine: Facts) -> str:
     if not machine.framework:
         return "`pip install -U` for your framework with its extra (`[and-cuda]` for TensorFlow, `[cuda12]` for JAX)"
     release = tensorflow_release(machine)
-    if (0,) < release < (2, 14):  # it has no such extra
+    if is_before(release, FIRST_WITH_CUDA_EXTRA):
         return pip("tensorflow[and-cuda]", *cudnn, upgrade=True) + where
-    return pip(in_step("tensorflow[and-cuda]", machine), *([] if release == (2, 14) else cudnn)) + where
+    if release == FIRST_WITH_CUDA_EXTRA:  # it is for CUDA 11, whose cuDNN has dropped no card
+        cudnn = []
+    return pip(in_step("tensorflow[and-cuda]", machine), *cudnn) + where
 
 
 def search_path(machine: Facts) -> str:
