@@ -177,7 +177,7 @@ def test_after_a_failed_import_that_settled_it_only_a_restart_helps(site, monkey
     site.imported(CONFIG, _BACKEND="tensorflow")
     assert site.report().root.automatic.when == "restart"
     monkeypatch.setenv("KERAS_BACKEND", "jax")
-    assert site.report().root.title == "Keras will not use JAX until the kernel restarts"
+    assert site.report().root.title == "Keras will not use JAX until you restart the kernel"
 
 
 def test_a_back_end_that_is_not_checked_gets_neither_a_card_nor_a_promise(site, monkeypatch):

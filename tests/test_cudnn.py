@@ -155,8 +155,8 @@ def test_pytorchs_cudnn_is_foreseen_and_the_repair_says_what_it_costs(machine, i
         linked_pip(machine.python)
     (problem,) = machine.problems()
     assert (problem["id"], problem["severity"]) == (CONFLICT, "broken")
-    assert problem["detail"].startswith("PyTorch 2.16.0 brought `nvidia-cudnn-cu13`, which wrote over the files of")
-    assert "Driver 575.57.08 stops at CUDA 12.9" in problem["detail"]
+    assert problem["detail"].startswith("PyTorch 2.16.0 installed `nvidia-cudnn-cu13`, which overwrote the files of")
+    assert "Driver 575.57.08 supports CUDA only up to 12.9" in problem["detail"]
     said = machine.fix(CONFLICT)
     assert "fixed Installed: nvidia-cudnn-cu12 9.29.0 again, nvidia-nccl-cu12 2.32.3 again." in said
     assert "Warning: After the repair, PyTorch 2.16.0 will get TensorFlow's files" in said

@@ -153,7 +153,7 @@ def test_pytorchs_pin_on_cudnn_is_named():
         libraries=(*DRIVER, cudnn),
     )
     assert report.problems[0].title == "TensorFlow 2.19.0 needs cuDNN 9.3 or later, and gets 9.1.0"
-    assert "PyTorch 2.5.1 pinned it" in report.problems[0].detail
+    assert "PyTorch 2.5.1 pinned that version" in report.problems[0].detail
     assert report.gpu_usable is True
 
 

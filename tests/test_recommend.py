@@ -59,12 +59,12 @@ def first_problem(facts):
         ("Tesla K80", "470.256.02", "3.12", ("3.11", "tensorflow==2.14.1"), "needs Python 3.9 to 3.11"),
         ("Tesla K80", "418.87", "3.10", ("3.10", "tensorflow==2.14.1"), "Update it to 450 or later"),
         ("GTX 970", "470.256.02", "3.10", ("3.10", "tensorflow==2.14.1"), "supports CUDA 11"),
-        ("GTX 970", "580.65.06", "3.13", ("3.12", CUDA_2_16), "Keras is held"),
-        ("Tesla P100", "525.60.13", "3.12", ("3.12", CUDA_2_22), "cuDNN is held back"),
+        ("GTX 970", "580.65.06", "3.13", ("3.12", CUDA_2_16), "Keras stays at 3.10.0"),
+        ("Tesla P100", "525.60.13", "3.12", ("3.12", CUDA_2_22), "cuDNN must be older than 9.11"),
         ("RTX 3090", "470.256.02", "3.11", ("3.11", "tensorflow==2.14.1"), "2.22.1 needs driver 525"),
         ("RTX 4090", "520.61.05", "3.11", ("3.11", "tensorflow==2.14.1"), "supports CUDA 11"),
         ("RTX 3090", "418.87", "3.12", ("3.12", CUDA_2_22), "Update it to 525 or later"),
-        ("RTX 4090", "580.65.06", "3.14", ("3.14", CUDA_2_22), "NumPy is held below 2.6"),
+        ("RTX 4090", "580.65.06", "3.14", ("3.14", CUDA_2_22), "NumPy must be older than 2.6"),
         ("RTX 4090", "575.57.08", "3.15", ("3.12", CUDA_2_22), "this is Python 3.15"),
         ("H100", "575.57.08", "3.9", ("3.9", CUDA_2_20), "2.22.1 needs Python 3.10 to 3.14"),
         ("Tesla T4", "575.57.08", "3.8", ("3.12", CUDA_2_22), "this is Python 3.8"),
@@ -90,7 +90,7 @@ def test_linux_with_a_card(card, driver, python, expected, words):
         ("windows", "3.13", [], ("3.13", "tensorflow==2.22.1"), "No NVIDIA card"),
         ("windows", "3.12", ["RTX 3090"], ("3.10", "tensorflow==2.10.1"), "CUDA 11.2 and cuDNN 8.1"),
         ("windows", "3.12", ["RTX 5090"], ("3.12", "tensorflow==2.22.1"), "wsl --install"),
-        ("mac", "3.12", [], ("3.12", "tensorflow==2.19.1"), "tensorflow-metal 1.2.0 gives"),
+        ("mac", "3.12", [], ("3.12", "tensorflow==2.19.1"), "tensorflow-metal 1.2.0 lets"),
         ("mac", "3.13", [], ("3.13", "tensorflow==2.22.1"), "GPU needs TensorFlow 2.19.1"),
         ("intel mac", "3.13", [], ("3.12", "tensorflow==2.16.2"), "Intel processor"),
     ],
@@ -106,7 +106,7 @@ def test_other_systems(system, python, cards, expected, words):
     [
         ("no avx", "conda-forge"),
         ("centos 6", "glibc 2.17 or later, and this system has 2.12"),
-        ("alpine", "another C library"),
+        ("alpine", "need the C library glibc"),
         ("macos 11", "macOS 12.0 or later"),
         ("power", "ppc64le"),
         ("arm windows", "no wheel"),
@@ -160,7 +160,7 @@ def test_the_newest_card_decides_and_an_older_one_is_kept_if_it_can_be():
 def test_a_card_without_a_driver_gets_the_stack_that_suits_most_cards():
     found = recommend(replace(machine(), system=System(cards=1)))
     assert found.requirements[:2] == (CUDA_2_22, "nvidia-cudnn-cu12<9.11")
-    assert "no working driver" in found.why[0]
+    assert "no driver is working" in found.why[0]
 
 
 def test_cuda_compat_lets_an_old_driver_run_the_newest():

@@ -123,7 +123,7 @@ def test_slow_steps_on_an_idle_gpu_get_a_sentence_and_no_card():
 
 def test_a_dataset_with_eight_workers_is_not_told_to_take_four():
     (fix,) = report(measured=RUN._replace(wait=Wait(Source("dataset", "Tiles", workers=8), MOSTLY))).root.fixes
-    assert fix.steps.startswith("Its 8 workers do not keep up.")
+    assert fix.steps.startswith("Its 8 workers are too slow.")
 
 
 def test_a_gpu_that_a_package_hid_gets_a_card_once_training_misses_it():

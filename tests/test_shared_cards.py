@@ -129,7 +129,7 @@ def test_after_the_failure_an_exclusive_card_is_still_named_as_the_reason():
     driver, process = replace(WORKING, visible=(gpu,)), Process(stage=Stage.LISTED, listed=1)
     line = "InternalError: cudaSetDevice() on GPU:0 failed. Status: CUDA-capable device(s) is/are busy or unavailable"
     (finding,) = judge(line, driver=driver, libraries=DRIVER, process=process).problems
-    assert finding.title == "Another process has your RTX 4090 to itself"
+    assert finding.title == "Another process has reserved your RTX 4090"
     assert [fix.id for fix in finding.fixes] == ["await-gpu"]
 
 

@@ -14,7 +14,7 @@ from ..rules.catalog import BY_ID
 from ..rules.conflicts import DECLARED, PACKAGE_CONFLICT, declared_faults
 from ..rules.models import MODEL_TOO_NEW
 
-SEARCH = Fix("search", "Find a cure by trying some in a temporary folder", consent="install", searches=True)
+SEARCH = Fix("search", "Search for a cure in a temporary folder", consent="install", searches=True)
 SHOWN = 5  # differences that a card names
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 from ..model.facts import Facts
 from ..model.fixes import Fix
 from . import distributions
-from .wording import sentences
+from .wording import env, sentences
 
 _TOOLKIT = "https://docs.nvidia.com/datacenter/cloud-native/container-toolkit/latest/sample-workload.html"
 _NEEDS_TOOLKIT = f"The host needs the driver and the NVIDIA Container Toolkit: {_TOOLKIT}"
@@ -22,7 +22,7 @@ _CONTAINER_STEPS = {
     "https://kubernetes.io/docs/tasks/manage-gpus/scheduling-gpus/",
 }
 _STOPS_WSL = "The second command stops every program in WSL, so save your work first."
-_STOPS_ALL = "That stops every program on the machine, other people's too."
+_STOPS_ALL = "A reboot stops every program on the machine, including those of other people."
 
 
 def _an_administrator(facts: Facts) -> str:
@@ -33,8 +33,8 @@ def without_root(first: str = "") -> Fix:
     """`first` is what may get the GPU all the same."""
     steps = sentences(
         first,
-        "Send the output of `%tfcheck report` to your administrator. To work on the CPU until then, restart the kernel "
-        "and run `%env CUDA_VISIBLE_DEVICES=-1` first.",
+        "Send the output of `%tfcheck report` to your administrator. Until the GPU works, you can use the CPU: "
+        f"restart the kernel, with {env('CUDA_VISIBLE_DEVICES', '-1')} set before the first import.",
     )
     return Fix("without-root", "Without administrator rights", steps=steps)
 
@@ -47,12 +47,12 @@ def give_container_the_gpu(facts: Facts) -> Fix:
 def _windows_driver(facts: Facts, verb: str) -> Fix:
     if facts.system.wsl:
         steps = (
-            f"{verb} the driver in Windows, from https://www.nvidia.com/drivers and never inside WSL. Then run this in "
-            f"PowerShell, and open WSL again. {_STOPS_WSL}"
+            f"{verb} the driver in Windows, from https://www.nvidia.com/drivers and never inside WSL. Then run these "
+            f"commands in PowerShell, and open WSL again. {_STOPS_WSL}"
         )
         commands = ("wsl --update", "wsl --shutdown")
         return Fix("get-driver", f"{verb} the NVIDIA driver in Windows", steps=steps, commands=commands)
-    steps = "Get it from https://www.nvidia.com/drivers and install it. Then restart Windows."
+    steps = "Download the driver from https://www.nvidia.com/drivers and install it. Then restart Windows."
     return Fix("get-driver", f"{verb} the NVIDIA driver", steps=steps)
 
 
@@ -69,7 +69,7 @@ def install_driver(facts: Facts) -> Fix:
         return replace_driver(facts, "Reinstall")
     advice = distributions.first_install(facts)
     steps = sentences(
-        "An administrator installs it.",
+        "This needs an administrator.",
         distributions.what_the_card_needs(facts),
         advice.steps,
         "Then reboot, and check that `nvidia-smi` works.",
@@ -87,7 +87,8 @@ def replace_driver(facts: Facts, verb: str) -> Fix:
     else:
         where = distributions.where_to_read(facts)
     steps = sentences(
-        f"{_an_administrator(facts)} does this in the way that the present driver was installed, and reboots.",
+        f"{_an_administrator(facts)} must do this, with the same method that installed the current driver, and then "
+        "reboot.",
         distributions.what_the_card_needs(facts),
         where,
     )
@@ -96,7 +97,8 @@ def replace_driver(facts: Facts, verb: str) -> Fix:
 
 def load_module(facts: Facts) -> Fix:
     steps = sentences(
-        f'{_an_administrator(facts)} runs this. If it says "Key was rejected", Secure Boot does not accept the module.',
+        f'{_an_administrator(facts)} must run the command below. If it says "Key was rejected", Secure Boot does not '
+        "accept the module.",
         'If it says "not found", the driver must be installed again for this version of Linux.',
         "" if facts.system.container else distributions.where_to_read(facts),
     )
@@ -104,15 +106,18 @@ def load_module(facts: Facts) -> Fix:
 
 
 def reboot() -> Fix:
-    steps = f"The driver was upgraded while the old one was running, so an administrator reboots. {_STOPS_ALL}"
+    steps = (
+        "The driver was upgraded while the old one was running, so an administrator must reboot the machine. "
+        f"{_STOPS_ALL}"
+    )
     return Fix("reboot", "Reboot", steps=steps, commands=("sudo reboot",))
 
 
 def reload_uvm(facts: Facts) -> Fix:
     """Unlike `rmmod`, `modprobe -r` succeeds if the module is not loaded. Both refuse while it is in use."""
     steps = (
-        f"Close all that uses the GPU, this kernel too. {_an_administrator(facts)} then runs this. If it fails, the "
-        "machine needs a reboot."
+        f"Close every program that uses the GPU, including this one. {_an_administrator(facts)} must then run the "
+        "command below. If it fails, the machine needs a reboot."
     )
     commands = ("sudo modprobe -r nvidia_uvm && sudo modprobe nvidia_uvm",)
     return Fix("reload-uvm", "Reload nvidia_uvm", steps=steps, commands=commands)
@@ -120,8 +125,9 @@ def reload_uvm(facts: Facts) -> Fix:
 
 def start_fabric_manager(facts: Facts) -> Fix:
     steps = (
-        f"A machine with NVSwitch needs it, in the driver's own version. {_an_administrator(facts)} runs this. To "
-        "install it, see https://docs.nvidia.com/datacenter/tesla/fabric-manager-user-guide/"
+        f"A machine with NVSwitch needs this service, in the same version as the driver. {_an_administrator(facts)} "
+        "must run the command below. If the service is not installed, see "
+        "https://docs.nvidia.com/datacenter/tesla/fabric-manager-user-guide/"
     )
     commands = ("sudo systemctl start nvidia-fabricmanager",)
     return Fix("start-fabric-manager", "Start Fabric Manager", steps=steps, commands=commands)
@@ -129,21 +135,22 @@ def start_fabric_manager(facts: Facts) -> Fix:
 
 def keep_driver_awake(facts: Facts) -> Fix:
     steps = (
-        f"If it is only slow, persistence mode helps. {_an_administrator(facts)} runs this, which lasts until the next "
-        "reboot. To make it last, see https://docs.nvidia.com/deploy/driver-persistence/"
+        f"If the driver is only slow, persistence mode makes it answer sooner. {_an_administrator(facts)} must run "
+        "the command below. It lasts until the next reboot. To make it permanent, see "
+        "https://docs.nvidia.com/deploy/driver-persistence/"
     )
-    return Fix("persistence-mode", "Keep the driver awake", steps=steps, commands=("sudo nvidia-smi -pm 1",))
+    return Fix("persistence-mode", "Keep the driver ready", steps=steps, commands=("sudo nvidia-smi -pm 1",))
 
 
 def allow_computing(facts: Facts) -> Fix:
     """There is no command: the mode is somebody's choice, and a container numbers the cards in its own way."""
     steps = f"{_an_administrator(facts)} can change the card's compute mode, with `nvidia-smi --compute-mode`."
-    return Fix("allow-computing", "Ask for the card to be opened", steps=steps)
+    return Fix("allow-computing", "Ask for computing to be allowed on the card", steps=steps)
 
 
 def make_mig_instance(facts: Facts) -> Fix:
     steps = (
-        f"{_an_administrator(facts)} creates an instance, which a reboot removes, or turns MIG off. The steps are at "
-        "https://docs.nvidia.com/datacenter/tesla/mig-user-guide/getting-started-with-mig.html"
+        f"{_an_administrator(facts)} must create an instance, or turn MIG off. A reboot removes the instance again. "
+        "The steps are at https://docs.nvidia.com/datacenter/tesla/mig-user-guide/getting-started-with-mig.html"
     )
     return Fix("make-mig-instance", "Create a MIG instance", steps=steps)

@@ -86,7 +86,7 @@ def request(allocation: Allocation) -> str:
         who = f"`{allocation.op}` asked for" if allocation.op else "There was no room for"
         sentences.append(f"{who} a {allocation.dtype} tensor of shape {list(allocation.shape)}.")
     elif allocation.is_whole_step:
-        sentences.append("A function that XLA compiled asked for its memory in one piece.")
+        sentences.append("A function that XLA compiled asked for all its memory in one piece.")
     elif allocation.op:
         sentences.append(f"`{allocation.op}` asked for more memory than it could get.")
     if allocation.limit is not None and allocation.in_use is not None:
@@ -120,7 +120,9 @@ def holders(shortage: Shortage) -> str:
         ]
     sentences = [f"It was held by: {', '.join(parts)}."] if parts else []
     if shortage.others_memory >= _OTHERS_SHARE:
-        sentences.append(f"Other processes hold {size(shortage.others_memory)} of the card; `%tfcheck` names them.")
+        sentences.append(
+            f"Other processes hold {size(shortage.others_memory)} of the card's memory. `%tfcheck` shows which."
+        )
     return " ".join(sentences)
 
 
@@ -153,7 +155,7 @@ def steps(shortage: Shortage) -> str:
     if fits:
         sentences.append(f"Lower the batch size from {shortage.batch:,} to about {fits:,}.")
     elif fits == 0:
-        sentences.append("Even a batch of one may not fit. Use smaller inputs, a smaller model or mixed precision.")
+        sentences.append("Even a batch size of 1 may not fit. Use smaller inputs, a smaller model or mixed precision.")
     elif shortage.trains:
         sentences.append("Use a smaller model, smaller inputs or batches, or mixed precision.")
     elif len(allocation.shape) > 1 and allocation.asked and (free := _free(allocation)) is not None:
@@ -165,7 +167,10 @@ def steps(shortage: Shortage) -> str:
     if names := ", ".join(one.name for one in large if one.name != "Out"):
         sentences.append(f"If you no longer need them, `del {names}` frees their memory.")
     if any(one.name == "Out" for one in large):
-        sentences.append("`%reset -f out` frees the results.")
+        sentences.append("`%reset -f out` frees the results that cells have shown.")
     if allocation.asked and shortage.others_memory * 2 >= allocation.asked:
-        sentences.append("Shut down other notebooks that use the GPU, then restart this kernel to get their share.")
+        sentences.append(
+            "Stop other notebooks and programs that use the GPU. Then restart the kernel, so that it can use their "
+            "memory."
+        )
     return " ".join(sentences)

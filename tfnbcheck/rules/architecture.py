@@ -16,7 +16,16 @@ from .library_remedies import provide
 from .recommendation import Advice, working_release
 from .releases import FIRST_FOR_BLACKWELL, OLD_CARDS_CUDNN, OLDEST_CARD
 from .shared import cuda_wheels, install, no_gpu, wants_cuda
-from .wording import RUN_THEN_RESTART, has_capability, pip_command, span_of
+from .wording import (
+    KEEP_COMPILED,
+    RESTART,
+    RUN_THEN_RESTART,
+    TESTED_BUILDS,
+    dotted,
+    has_capability,
+    pip_command,
+    span_of,
+)
 
 
 def is_ignored(facts: Facts) -> bool:
@@ -33,9 +42,11 @@ def working_gpus(facts: Facts) -> list[Gpu]:
 def _works_anyway(seen: Evidence, facts: Facts | None) -> Note | None:
     lines = [line for line in seen.text.splitlines() if "Created" not in line]
     if facts and lines and all("cuDNN heuristics" in line for line in lines):  # the facts show what cuDNN supports
-        return Note("harmless", "cuDNN is trying other algorithms", "XLA says so in another message if none works.")
+        return Note(
+            "harmless", "cuDNN is trying other algorithms", "If none of them works, XLA prints another message."
+        )
     if "Ignoring" in seen.text and "Created" in seen.text:
-        return Note("harmless", "An old card is left out", "TensorFlow uses the other GPU.")
+        return Note("harmless", "An old card is not used", "TensorFlow uses the other GPU.")
     return None
 
 
@@ -107,21 +118,24 @@ def _in_framework(gap: _Gap, facts: Facts) -> Note:
     gpu, release = gap.gpu, facts.release_name
     advice = _other_release(facts, gap)
     other = advice.sentence if advice else ""
-    has = f"{has_capability(gpu)}, and this build has kernels for {span_of(gap.code)}."
+    has = f"{has_capability(gpu)}, and this build has GPU code for {span_of(gap.code)}."
     if not gap.fails:
-        detail = f"{has} The driver compiles them for this card as they are first used, so the first run is slow."
+        detail = f"{has} The driver compiles that code for your card when it is first used, so the first run is slow."
         title = f"Your {gpu.name} is newer than {release}"
         if not _is_as_good_as_any(facts, gap):
             return Note("degraded", title, f"{detail} {other}".strip())
         # It will train, and there is nothing to do. So it stays in the panel until TensorFlow itself warns of it.
         return Note("harmless", title, detail, quiet=True)
     if gap.is_old:
-        detail = f"{has} The card is listed, but its kernels fail. Another driver will not help."
+        detail = f"{has} TensorFlow lists the card, but operations on it fail. Another driver will not help."
         return Note("broken", f"Your {gpu.name} is too old for {release}", f"{detail} {other}".strip())
     ptx = max((target for target in gap.code.targets if target.is_ptx), default=None)
-    why = f"Some are written for `{ptx}` alone" if ptx else "Some come with no source code (PTX)"
+    why = (
+        f"Some of that code is written only for `{ptx}`" if ptx else "Some of that code comes without its source (PTX)"
+    )
     detail = (
-        f"{has} {why}, so no driver can compile them for a later card. The card is listed, but simple operations fail."
+        f"{has} {why}, so no driver can compile it for a later card. TensorFlow lists the card, but simple operations "
+        "fail."
     )
     return Note("broken", f"Your {gpu.name} is too new for {release}", f"{detail} {other}".strip())
 
@@ -132,7 +146,10 @@ def _in_library(gap: _Gap, library: Library, facts: Facts) -> Note:
     link: Link = "cudnn" if is_cudnn else "libraries"
     has = f"{has_capability(gpu)}, and `{library.path}` has code for {span_of(gap.code)}."
     if not gap.fails:
-        detail = f"{has} The driver must compile it for this card, which is slow, and the fastest kernels are left out."
+        detail = (
+            f"{has} The driver must compile that code for your card. This is slow, and the fastest versions of some "
+            "operations cannot be used."
+        )
         return Note("degraded", f"Your {gpu.name} is newer than {name}", detail, link=link)
     title = f"{name} has no code for your {gpu.name}"
     work = "convolutions" if is_cudnn else "the operations that use this library"
@@ -141,13 +158,16 @@ def _in_library(gap: _Gap, library: Library, facts: Facts) -> Note:
         return Note("degraded", title, detail, quiet=True, link=link)
     spare = f" The copy at `{library.spare}` has code for it." if library.spare else ""
     return Note(
-        "broken", title, f"{has} The card is listed, but {work} fail. Another driver will not help.{spare}", link=link
+        "broken",
+        title,
+        f"{has} TensorFlow lists the card, but {work} fail. Another driver will not help.{spare}",
+        link=link,
     )
 
 
 def _unsupported(facts: Facts) -> Note | None:
     if wants_cuda(facts) and is_ignored(facts):
-        detail = f"{has_capability(facts.driver.visible[0])}, and TensorFlow ignores cards below 3.5."
+        detail = f"{has_capability(facts.driver.visible[0])}, and TensorFlow ignores cards below {dotted(OLDEST_CARD)}."
         return Note("broken", no_gpu(facts), detail, blocks=True)
     gap = _worst_gap(facts)
     if gap is None:
@@ -160,13 +180,12 @@ def _other_tensorflow(gap: _Gap, facts: Facts) -> Iterator[Fix]:
         yield advice.fix
     elif not gap.fails:
         steps = (
-            "Set `CUDA_CACHE_MAXSIZE=4294967296` before Jupyter starts, so that the driver keeps all that it compiles."
+            f"Run `%env {KEEP_COMPILED}` before TensorFlow is imported. The driver then keeps all the code that it "
+            "has compiled."
         )
-        yield Fix("keep-compiled", "Keep the compiled kernels", steps=steps)
+        yield Fix("keep-compiled", "Keep the compiled code", steps=steps)
     else:
-        steps = (
-            "https://www.tensorflow.org/install/source#gpu lists the releases. A build from source can name the card."
-        )
+        steps = f"Choose a release from {TESTED_BUILDS} or build TensorFlow from source for this card."
         yield Fix("other-tensorflow", "Use a TensorFlow that was built for this card", steps=steps)
 
 
@@ -176,12 +195,16 @@ def _other_library(gap: _Gap, library: Library, facts: Facts) -> Iterator[Fix]:
         yield from provide(facts, [library])
     elif not wheels:
         age = "an older" if gap.is_old else "a newer"
-        steps = f"Install {age} release of `{library.file}` in the way that this one was installed. NVIDIA's support "
-        steps += "matrix gives the cards of each release. Then restart the kernel."
+        steps = (
+            f"Install {age} release of `{library.file}`, with the same method that installed this one. NVIDIA's "
+            f"support matrix lists the cards that each release supports. {RESTART}"
+        )
         yield Fix("other-library", "Install a release that supports this card", steps=steps)
     elif gap.is_old and library.name == "cudnn":
         deadline = Deadline.PASSED if library.loaded else Deadline.LISTING
-        yield install("install-libraries", "Install a cuDNN for every card", cuda_wheels(facts, "cudnn"), deadline)
+        yield install(
+            "install-libraries", "Install a cuDNN that supports older cards", cuda_wheels(facts, "cudnn"), deadline
+        )
     elif not gap.is_old:
         # They move together, because a new cuSPARSE does not load with an old nvJitLink.
         command = pip_command(wheels, "--upgrade")
@@ -200,13 +223,13 @@ def _other_build(facts: Facts) -> Iterator[Fix]:
 RULES = (
     Rule(
         "gpu-arch-unsupported",
-        "This TensorFlow has no kernels for this GPU",
-        "Each build of TensorFlow and of cuDNN supports a range of compute capabilities. An older card is ignored or "
-        "fails. For a newer card the driver compiles the kernels at first use, which is slow and can fail. Updating "
-        "the driver does not help.",
-        f"An RTX 50 card needs TensorFlow 2.21 or later. A GTX 10 card or a V100 needs `{OLD_CARDS_CUDNN}`, and a "
-        "GTX 900 card needs TensorFlow 2.16 or earlier. `tfnbcheck check` on that machine reads the installed files "
-        "and names the one that has no code for the card.",
+        "This TensorFlow has no code for this GPU",
+        "Each build of TensorFlow and of cuDNN supports only some generations of cards (a range of compute "
+        "capabilities). An older card is ignored, or fails. For a newer card, the driver compiles the code when it is "
+        "first used, which is slow and can fail. Updating the driver does not help.",
+        "Run `%tfcheck` on that machine, which names the file that has no code for the card. An RTX 50 card needs "
+        f"TensorFlow {dotted(FIRST_FOR_BLACKWELL)} or later. A GTX 10 card or a V100 needs `{OLD_CARDS_CUDNN}`. A GTX "
+        "900 card needs TensorFlow 2.16 or earlier.",
         link="gpu",
         lifetime=Lifetime.PROCESS,
         broken="""

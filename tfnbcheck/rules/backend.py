@@ -6,7 +6,7 @@ from .base import Evidence, NextStep, Rule, saved_only
 from .wording import pip
 
 _CHOOSE = "set `KERAS_BACKEND` to `tensorflow`, `jax` or `torch` before Keras is imported"
-_FILE = "Without the variable, Keras reads `~/.keras/keras.json`, and its default is TensorFlow."
+_FILE = "If that variable is not set, Keras takes the name from `~/.keras/keras.json`. The default is TensorFlow."
 
 
 def choose_or_install(seen: Evidence) -> NextStep:
@@ -14,7 +14,7 @@ def choose_or_install(seen: Evidence) -> NextStep:
     if seen.says("backend is not installed"):
         return NextStep(f"Install the package that the message names, or {_CHOOSE}. {_FILE}")
     if not absent:
-        return NextStep(f"Correct the name: {_CHOOSE}. {_FILE}", "Keras does not know this back end")
+        return NextStep(f"Correct the name of the back end: {_CHOOSE}. {_FILE}", "Keras does not know this back end")
     name = absent[1].lower()
     steps = f"Run {pip(name)}. To use another back end that is installed, {_CHOOSE}. {_FILE}"
     return NextStep(steps, f"Keras's back end, {name}, is not installed")
@@ -24,7 +24,8 @@ RULES = (
     Rule(
         "keras-backend",
         "Keras cannot use its back end",
-        "Keras 3 computes with TensorFlow, JAX or PyTorch, and installs none of them.",
+        "Keras 3 needs TensorFlow, JAX or PyTorch to compute. That package is called its back end, and it is not "
+        "installed together with Keras.",
         f"Install the back end, or {_CHOOSE}. {_FILE}",
         blocks=True,
         reads=saved_only,

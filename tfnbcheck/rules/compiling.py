@@ -6,9 +6,8 @@ RULES = (
     Rule(
         "xla-op-unsupported",
         "XLA cannot compile an operation of this model",
-        "On a GPU, Keras 3 compiles every model with XLA unless it is told not to. XLA lacks some "
-        "operations, and needs "
-        "to know every shape in advance. So a model that runs on the CPU or with Keras 2 can fail.",
+        "On a GPU, Keras 3 compiles every model with XLA by default. XLA does not support every operation, and it "
+        "must know every shape in advance. So a model that works on the CPU or with Keras 2 can fail here.",
         "Pass `jit_compile=False` to `model.compile`, or to the `tf.function` that has `jit_compile=True`.",
         link="xla",
         broken="""

@@ -37,7 +37,7 @@ def _describe(conflict: Conflict) -> str:
 def declared_faults(facts: Facts, conflicts: tuple[Conflict, ...]) -> str:
     sentences = [*(f"Some files of {name} are missing." for name in facts.incomplete), *map(_describe, conflicts)]
     if len(sentences) > SHOWN:
-        sentences[SHOWN:] = [f"There are {len(sentences) - SHOWN} more; `pip check` lists them."]
+        sentences[SHOWN:] = [f"There are {len(sentences) - SHOWN} more, which `%pip check` lists."]
     return " ".join(sentences)
 
 
@@ -49,7 +49,10 @@ def _declared(facts: Facts) -> Note | None:
     if not (conflicts or facts.incomplete) or not needs_trial(facts):
         return None
     return Note(
-        "degraded", "Some packages are not as their neighbours ask", declared_faults(facts, conflicts), quiet=True
+        "degraded",
+        "Some packages do not have the versions that others ask for",
+        declared_faults(facts, conflicts),
+        quiet=True,
     )
 
 
@@ -60,26 +63,25 @@ def _replaced(facts: Facts) -> Note | None:
         f"{one.package.name} {one.imported} is in use, and {one.package.version} is now installed."
         for one in facts.replaced
     ]
-    return Note("degraded", detail=" ".join([*changes, "Whatever is imported from now on mixes the two."]))
+    return Note("degraded", detail=" ".join([*changes, "Any further import mixes files of the two versions."]))
 
 
 RULES = (
     Rule(
         PACKAGE_CHANGED,
         "A package was changed after it was imported",
-        "Python keeps the modules that it has imported, and takes later ones from the new files, so it mixes two "
-        "versions.",
+        "Python keeps the modules that it has already imported, and takes any further ones from the new files. So it "
+        "mixes two versions of the package.",
         "Restart the kernel.",
         forecast=_replaced,
     ),
     Rule(
         PACKAGE_CONFLICT,
         "Some installed packages do not work together",
-        "An import or a call fails inside TensorFlow's packages, or those that are built on it, and fails in the same "
+        "An import or a call fails inside TensorFlow, or inside a package that is used with it. It fails in the same "
         "way in a test that has none of your code.",
-        "Run `%tfcheck fix package-conflict --install`, or the same with `tfnbcheck` in a terminal. It tries other "
-        "versions in a temporary folder, and installs the smallest change that works. `pip check` lists declared "
-        "conflicts.",
+        "Run `%tfcheck fix package-conflict --install`. It tries other versions in a temporary folder, and installs "
+        "the smallest change that works. `%pip check` lists the requirements that are not met.",
         reads=saved_only,
         broken=CONFLICT_PHRASES,
         in_saved_logs=LOOSE_CONFLICT_PHRASES,
@@ -90,7 +92,8 @@ RULES = (
     Rule(
         IMPORT_CLASH,
         "An import killed the process",
-        "Two packages with native code can clash when they share a process, often in only one order.",
+        "Two packages that contain compiled code can crash when they are in the same process. Often this happens only "
+        "in one order of the imports.",
         "Import that package before TensorFlow, or use another release of it. `%tfcheck fix import-clash --install "
         "--remember` tries both.",
         reads=saved_only,

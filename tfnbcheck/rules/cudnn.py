@@ -11,12 +11,12 @@ from .base import Note
 from .shared import driver_predates
 from .wording import in_backticks
 
-_LOAD_IT_FIRST = "and it must be loaded before any package loads the other"
+_LOAD_IT_FIRST = "and it must be loaded before any package loads the wrong one"
 
 
 def _good_copy(cudnn: Library) -> str:
     if cudnn.spare == cudnn.path:
-        return " Its own parts are installed beside it, and they must be loaded first."
+        return " The right parts are installed in its own folder, and they must be loaded first."
     return f" A good copy is at `{cudnn.spare}`, {_LOAD_IT_FIRST}." if cudnn.spare else ""
 
 
@@ -34,7 +34,7 @@ def too_old(facts: Facts) -> Note | None:
         return None
     torch, why = facts.packages.get("torch"), _good_copy(cudnn) or _origin(cudnn, facts)
     if not why and torch and any(declared(torch, wheel) for wheel in CUDNN_WHEELS.values()):
-        why = f" PyTorch {torch.version} pinned it in this environment."
+        why = f" PyTorch {torch.version} pinned that version in this environment."
     return Note(
         "broken",
         f"{facts.release_name} needs cuDNN {facts.install.cudnn} or later, and gets {cudnn.version}",
@@ -51,12 +51,12 @@ def lacks_parts(facts: Facts) -> Note | None:
     is_first = any(name in absent[0] for name in ("_graph", "_ops_infer"))
     is_for_recurrence = all("_adv" in file for file in absent)
     if is_first:
-        effect = "The first call to cuDNN will kill the kernel."
+        effect = "The first call to cuDNN will crash Python."
     else:
         use = "a recurrent layer such as LSTM" if is_for_recurrence else "the first convolution"
-        effect = f"The GPU is listed, but {use} fails, and can kill the kernel."
+        effect = f"The GPU is listed, but {use} fails, and can crash Python."
     detail = (
-        f"cuDNN is several files, and `{cudnn.path}` will not find {in_backticks(absent)}. "
+        f"cuDNN consists of several files, and `{cudnn.path}` will not find {in_backticks(absent)}. "
         f"{effect}{_good_copy(cudnn)}{_origin(cudnn, facts)}"
     )
     title = "A part of cuDNN is missing" if len(absent) == 1 else f"{len(absent)} parts of cuDNN are missing"
@@ -65,9 +65,9 @@ def lacks_parts(facts: Facts) -> Note | None:
 
 def _bad_part(cudnn: Library, defect: Defect, facts: Facts) -> Note:
     detail = (
-        f"cuDNN is several files, which must be of one version. `{cudnn.path}` gets `{defect.files[0]}`, which does "
-        "not work with the others. The GPU is listed, but the first convolution fails, and can kill the kernel."
-        f"{_good_copy(cudnn)}{_origin(cudnn, facts)}"
+        f"cuDNN consists of several files, which must all have the same version. `{cudnn.path}` loads "
+        f"`{defect.files[0]}`, which does not work with the others. The GPU is listed, but the first convolution "
+        f"fails, and can crash Python.{_good_copy(cudnn)}{_origin(cudnn, facts)}"
     )
     return Note("broken", "The parts of cuDNN do not fit together", detail, link="cudnn", evidence=defect.message)
 
@@ -78,7 +78,7 @@ def _other_cuda(cudnn: Library, build: Install, facts: Facts) -> Note:
     title = f"{facts.release_name} uses CUDA {wants}, and gets the cuDNN for CUDA {has}"
     first = next((gpu for gpu in driver.visible if gpu.capability and build.runs_on(gpu.capability)), None)
     if driver_predates(facts, cudnn.cuda):
-        obstacle = f"Driver {driver.version} stops at CUDA {driver.cuda}"
+        obstacle = f"Driver {driver.version} supports CUDA only up to {driver.cuda}"
     elif first and first.capability and not all(code.runs_on(first.capability) for code in cudnn.code):
         obstacle = f"That build has no code for your {first.name}"
     else:
@@ -106,7 +106,8 @@ def wrong_copy(facts: Facts) -> Note | None:
         return _other_cuda(cudnn, facts.install, facts)
     if cudnn.defect.kind == "replaced":
         detail = (
-            f"This kernel keeps the old `{cudnn.file}`, and would load the other parts of cuDNN from the new files."
+            f"This process still uses the old `{cudnn.file}`, and would load the other parts of cuDNN from the new "
+            "files."
         )
-        return Note("degraded", "cuDNN was installed again after this kernel had loaded it", detail, link="cudnn")
+        return Note("degraded", "cuDNN was installed again after it had been loaded", detail, link="cudnn")
     return None

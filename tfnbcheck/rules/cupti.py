@@ -14,10 +14,11 @@ from .advice import libraries as advice
 from .advice.tailoring import is_jax
 from .base import Evidence, Note, Rule
 from .shared import cuda_wheels, install, load, wants_cuda
+from .wording import FIX
 
 _OPTIONAL = (
-    "Only the profiler uses CUPTI. If you never meant to profile, `TensorBoard(profile_batch=0)` is enough: older "
-    "releases of that callback profile by default."
+    "Only the profiler uses CUPTI. If you do not need a profile, `TensorBoard(profile_batch=0)` is enough: older "
+    "releases of that callback start the profiler by default."
 )
 
 
@@ -25,8 +26,10 @@ def _absent(facts: Facts) -> Note | None:
     cupti = facts.library("cupti")
     if cupti is None or cupti.ok or not wants_cuda(facts):
         return None
-    where = f"is installed (`{cupti.spare}`) but out of reach" if cupti.spare else "is not installed"
-    detail = f"`{cupti.file}` {where}, so profiles will have no GPU events. Training is not affected. {_OPTIONAL}"
+    where = f"is installed (`{cupti.spare}`), but TensorFlow does not look there" if cupti.spare else "is not installed"
+    detail = (
+        f"`{cupti.file}` {where}. So profiles will not show what the GPU does. Training is not affected. {_OPTIONAL}"
+    )
     return Note("degraded", detail=detail, quiet=True)
 
 
@@ -46,23 +49,29 @@ def _reach(facts: Facts) -> Iterator[Fix]:
 
 def _name_file(seen: Evidence, _: Facts | None) -> Note | None:
     file = re.search(CUPTI_FILE, seen.text)
-    effect = "Old releases end the process over it." if seen.severity == "broken" else "Training is not affected."
+    effect = "Old releases of TensorFlow then crash." if seen.severity == "broken" else "Training is not affected."
     name = f"`{file[0]}`" if file else "its library, CUPTI"
     if is_jax(seen.machine):
-        return Note(title="JAX cannot load CUPTI", detail="JAX checks for it as it starts, and uses no GPU without it.")
-    return Note(detail=f"The profiler could not load {name}, so profiles have no GPU events. {effect} {_OPTIONAL}")
+        return Note(
+            title="JAX cannot load CUPTI",
+            detail="JAX looks for this library when it starts, and uses no GPU without it.",
+        )
+    return Note(
+        detail=f"The profiler could not load {name}, so profiles do not show what the GPU does. {effect} {_OPTIONAL}"
+    )
 
 
 RULES = (
     Rule(
         "cupti-permission",
         "The profiler is not allowed to read the GPU's counters",
-        f"The driver keeps them for administrators by default, so profiles have no GPU events. {_OPTIONAL}",
-        "On Linux, an administrator puts `options nvidia NVreg_RestrictProfilingToAdminUsers=0` in a new file under "
-        "`/etc/modprobe.d`, rebuilds the initramfs and reboots. On Windows and for WSL: NVIDIA Control Panel > "
-        "Developer > Manage GPU Performance Counters. In Docker, `--cap-add=SYS_ADMIN` works too, but gives the "
-        "container wide rights on the host. Without an administrator, profile only the CPU, with "
-        "`tf.profiler.experimental.ProfilerOptions(device_tracer_level=0)`. NVIDIA's steps are at "
+        "By default, the driver lets only administrators read them. So profiles do not show what the GPU does. "
+        f"{_OPTIONAL}",
+        "Ask an administrator to allow it. On Linux, put `options nvidia NVreg_RestrictProfilingToAdminUsers=0` in a "
+        "new file under `/etc/modprobe.d`, rebuild the initramfs and reboot. On Windows and for WSL, open NVIDIA "
+        "Control Panel > Developer > Manage GPU Performance Counters. In Docker, `--cap-add=SYS_ADMIN` also works, "
+        "but it gives the container many rights on the host. Without an administrator, you can profile only the CPU, "
+        "with `tf.profiler.experimental.ProfilerOptions(device_tracer_level=0)`. NVIDIA's steps are at "
         "https://developer.nvidia.com/ERR_NVGPUCTRPERM",
         link="none",
         lifetime=Lifetime.PROCESS,
@@ -77,11 +86,11 @@ RULES = (
     Rule(
         "cupti-missing",
         "The profiler cannot load CUPTI",
-        f"Profiles have no GPU events; training is not affected. {_OPTIONAL}",
-        "To profile on Linux, install `nvidia-cuda-cupti-cu12`, or put the toolkit's `extras/CUPTI/lib64` on "
-        "`LD_LIBRARY_PATH`. On Windows, put `extras\\CUPTI\\lib64` on `PATH` and copy its `cupti64_20*.dll` to the "
-        "name that TensorFlow asks for (`cupti64_110.dll` for 2.4, `cupti64_112.dll` from 2.5). `%tfcheck fix` (in a "
-        "script, `tfnbcheck.fix()`) does both. Otherwise pass `profile_batch=0` to `TensorBoard`.",
+        f"Profiles do not show what the GPU does. Training is not affected. {_OPTIONAL}",
+        f"Run {FIX} before TensorFlow is imported. It finds an installed CUPTI and loads it. To do that yourself on "
+        "Linux, install `nvidia-cuda-cupti-cu12`, or add the toolkit's `extras/CUPTI/lib64` folder to "
+        "`LD_LIBRARY_PATH`. On Windows, add `extras\\CUPTI\\lib64` to `PATH`, and copy its `cupti64_20*.dll` to the "
+        "name that TensorFlow asks for (`cupti64_110.dll` for 2.4, `cupti64_112.dll` from 2.5).",
         link="none",
         lifetime=Lifetime.PROCESS,
         broken="""
@@ -107,8 +116,8 @@ RULES = (
     Rule(
         "cupti-init-failed",
         "CUPTI loads but does not start",
-        "It does not fit the driver or the card, another profiler is attached, or this is WSL with an old driver. "
-        f"Profiles have no GPU events. {_OPTIONAL}",
+        "There are three usual reasons: this CUPTI does not support the driver or the card, another profiler is "
+        f"running, or this is WSL with an old driver. Profiles do not show what the GPU does. {_OPTIONAL}",
         "Use the CUPTI of the CUDA release that TensorFlow was built for, close Nsight, and update the driver. For "
         "WSL, also allow GPU performance counters for all users in the NVIDIA Control Panel.",
         link="none",

@@ -9,17 +9,17 @@ from ..model.fixes import Fix
 from .advice import imports as advice
 from .base import Note, Rule, saved_only
 from .typos import ALWAYS_IN_TENSORFLOW
-from .wording import RUN_THEN_RESTART
+from .wording import RESTART, RUN_THEN_RESTART
 
 
 def _what_is_lost(damage: Damage) -> str:
     if not damage.package.version:
-        return f"`{damage.package.folder}` has a folder of its name, but no installer has a record of it."
+        return f"`{damage.package.folder}` has a folder with that name, but no installer has a record of it."
     if not damage.files:
-        return "Its installer left no record of having finished."
+        return "The installer did not record that it had finished."
     first, *others = damage.files
-    more = f" So are {len(others):,} more of its files." if others else ""
-    return f"`{first}` is missing or cut short.{more}"
+    more = f" The same is true of {len(others):,} more of its files." if others else ""
+    return f"`{first}` is missing or incomplete.{more}"
 
 
 def _damaged(facts: Facts) -> Note | None:
@@ -28,7 +28,7 @@ def _damaged(facts: Facts) -> Note | None:
         return None
     name = f"{facts.framework} {damage.package.version}".strip()
     if not damage.stops_import:
-        detail = f"{_what_is_lost(damage)} It can still be imported, and a feature that needs such a file will fail."
+        detail = f"{_what_is_lost(damage)} The import still works, but any feature that needs such a file will fail."
         return Note("degraded", f"Some files of {name} are missing", detail)
     detail = f"{_what_is_lost(damage)} An install or an upgrade was probably interrupted."
     return Note("broken", f"{name} is only partly installed, and cannot be imported", detail, evidence=damage.last_line)
@@ -50,9 +50,10 @@ RULES = (
     Rule(
         "install-damaged",
         "TensorFlow is only partly installed",
-        "Some of its files are missing or cut short, as when an install is interrupted or the disk fills up. The "
-        "installer may still list it as installed.",
-        "Install the same version again with `pip install --ignore-installed --no-deps`, and restart the kernel.",
+        "Some of its files are missing or incomplete. This happens when an install is interrupted, or when the disk "
+        "is full. The installer may still list it as installed.",
+        "Install the same version again, with `%pip install --ignore-installed --no-deps tensorflow==VERSION`. "
+        f"{RESTART}",
         blocks=True,
         reads=saved_only,
         broken=f"""

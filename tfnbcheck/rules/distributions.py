@@ -91,12 +91,16 @@ def first_install(facts: Facts) -> Advice:
     if facts.system.machine != "x86_64":  # a Jetson runs Ubuntu, and has a driver of its own
         return Advice("")
     if name == "ubuntu":
-        return Advice("This command chooses a driver that suits the card.", ("sudo ubuntu-drivers install",))
+        return Advice("The command below chooses a driver that suits the card.", ("sudo ubuntu-drivers install",))
     if name == "debian":
-        return Advice("Debian keeps it in `non-free`, and builds it with the kernel's headers.")
+        return Advice(
+            "Debian has the driver in its `non-free` section, and needs the Linux kernel headers to build it."
+        )
     if name == "fedora":
         steps = "Enable RPM Fusion first. After the install, wait until `modinfo -F version nvidia` prints a version."
         return Advice(steps, ("sudo dnf install akmod-nvidia xorg-x11-drv-nvidia-cuda",) if is_current else ())
     if name == "arch" and is_current and "-arch" in facts.system.kernel:  # the package is built for that kernel only
-        return Advice("This command also upgrades the system, as Arch requires.", ("sudo pacman -Syu nvidia-open",))
+        return Advice(
+            "The command below also upgrades the system, as Arch requires.", ("sudo pacman -Syu nvidia-open",)
+        )
     return Advice("")

@@ -13,6 +13,7 @@ from .advice import driver as advice
 from .base import Evidence, Note, Rule
 from .occupancy import held_by_others, is_locked
 from .recommendation import newest_for
+from .releases import FIRST_DRIVER
 from .shared import cpu_machine
 
 
@@ -26,24 +27,27 @@ def _compare_versions(seen: Evidence, facts: Facts | None) -> Note | None:
     library, module = (re.search(rf"{name}reportedversionis:(\d+\.\d+)", seen.flat) for name in ("libcuda", "kernel"))
     if not library or not module or numbers(library[1]) == numbers(module[1]):
         return None
-    detail = f"The kernel module is {module[1]} and the library is {library[1]}, so CUDA does not start."
+    detail = (
+        f"The kernel module has version {module[1]} and the library has version {library[1]}, so CUDA does not start."
+    )
     return Note("broken", detail=detail)
 
 
 def _answers(seen: Evidence, facts: Facts | None) -> Note | None:
     """After any failed cuInit, TensorFlow looks for /proc/driver/nvidia, which WSL and some containers never have."""
     if facts and facts.driver.gpus and all("/proc/driver/nvidia" in line for line in seen.text.splitlines()):
-        return Note("harmless", "No /proc/driver/nvidia", "The driver answers all the same.")
+        return Note("harmless", "No /proc/driver/nvidia", "The driver works without that folder.")
     return cpu_machine(seen, facts)
 
 
 RULES = (
     Rule(
         "driver-version-mismatch",
-        "The driver's kernel module and library differ in version",
-        "The driver was upgraded without a reboot, or a container or `LD_LIBRARY_PATH` brings a libcuda of its own.",
-        "Reboot. In a container, remove the `cuda-compat` libraries. If it persists, remove all but one "
-        "driver version.",
+        "The two parts of the NVIDIA driver have different versions",
+        "The driver's kernel module and its library must have the same version. They differ if the driver was "
+        "upgraded without a reboot, or if a container or `LD_LIBRARY_PATH` has another copy of libcuda.",
+        "Reboot the machine. In a container, remove the `cuda-compat` libraries instead. If the error remains, "
+        "uninstall every version of the driver except one.",
         link="driver",
         blocks=True,
         lifetime=Lifetime.PROCESS,
@@ -66,12 +70,12 @@ RULES = (
     ),
     Rule(
         "driver-missing",
-        "The NVIDIA driver is not there",
-        "TensorFlow could not load the driver (`libcuda.so.1`, `nvcuda.dll`), or got the toolkit's stub, so it runs on "
-        "the CPU. On a machine with no NVIDIA card that is as it should be.",
-        "Check that `nvidia-smi` works. If not, install the driver (for WSL, in Windows only). Start a container "
+        "The NVIDIA driver was not found",
+        "TensorFlow could not load the driver (`libcuda.so.1`, `nvcuda.dll`), or it loaded the CUDA toolkit's empty "
+        "stub instead. So it runs on the CPU. On a machine with no NVIDIA card, this is normal.",
+        "Run `nvidia-smi`. If it fails, install the driver (for WSL, only in Windows). A container must be started "
         "with the GPU: `--gpus all` in Docker, `--device nvidia.com/gpu=all` in Podman, `--nv` in Apptainer. In Colab "
-        "or Kaggle, choose a GPU runtime. Take any `stubs` folder off `LD_LIBRARY_PATH`.",
+        "or Kaggle, choose a GPU runtime. If `LD_LIBRARY_PATH` has a `stubs` folder, remove it.",
         link="driver",
         blocks=True,
         lifetime=Lifetime.PROCESS,
@@ -104,11 +108,13 @@ RULES = (
     Rule(
         "driver-init-failed",
         "The NVIDIA driver is installed but does not start",
-        "CUDA could not initialise. That is common after a suspend, when `nvidia_uvm` is not loaded, when Fabric "
-        "Manager is not running (802), or when the card is in exclusive mode and busy.",
-        "Close all that uses the GPU and run `sudo modprobe -r nvidia_uvm && sudo modprobe nvidia_uvm`, or reboot. "
-        "Without root, try `nvidia-modprobe -u -c=0`. For 802, start `nvidia-fabricmanager`. For a busy card, choose "
-        "another with `CUDA_VISIBLE_DEVICES`. In WSL, update the Windows driver and run `wsl --shutdown`.",
+        "CUDA could not start. This often happens after the machine has been suspended. Other reasons are that "
+        "`nvidia_uvm` is not loaded, that Fabric Manager is not running (error 802), or that another process has "
+        "reserved the card.",
+        "Close every program that uses the GPU. Then run `sudo modprobe -r nvidia_uvm && sudo modprobe nvidia_uvm` in "
+        "a terminal, or reboot. Without administrator rights, try `nvidia-modprobe -u -c=0`. For error 802, start the "
+        "`nvidia-fabricmanager` service. If the card is reserved, choose another with `CUDA_VISIBLE_DEVICES`. In WSL, "
+        "update the Windows driver and run `wsl --shutdown`.",
         link="driver",
         blocks=True,
         lifetime=Lifetime.PROCESS,
@@ -136,8 +142,8 @@ RULES = (
     Rule(
         "driver-slow",
         "The NVIDIA driver is slow to answer",
-        "It did not answer in time. A healthy driver can be slow to wake idle cards, so this alone is no fault.",
-        "Run `%tfcheck verify`, which waits longer. If that gets no answer either, the driver is stuck and the machine "
+        "It did not answer in time. A working driver can be slow to start idle cards, so this may not be a fault.",
+        "Run `%tfcheck verify`, which waits longer. If the driver still does not answer, it is stuck, and the machine "
         "needs a reboot.",
         link="driver",
         forecast=forecasts.slow,
@@ -146,11 +152,11 @@ RULES = (
     Rule(
         "no-device",
         "CUDA finds no GPU",
-        "The driver answered, but gave this process no device. The job or container may have none, or "
-        "`CUDA_VISIBLE_DEVICES` may hide it. A card in MIG mode gives none until it has an instance.",
-        "Check `nvidia-smi` and `CUDA_VISIBLE_DEVICES` where the program runs. Ask for a GPU: `--gres=gpu:1` in Slurm, "
-        "`num_gpus=1` in Ray, `--gpus all` in Docker, `--nv` in Apptainer, `nvidia.com/gpu: 1` in Kubernetes, a GPU "
-        "runtime in Colab.",
+        "The driver works, but it gave this process no GPU. The job or the container may have none, or "
+        "`CUDA_VISIBLE_DEVICES` may hide it. A card in MIG mode also cannot be used until it has an instance.",
+        "Where the program runs, check that `nvidia-smi` lists a GPU and that `CUDA_VISIBLE_DEVICES` does not hide "
+        "it. If there is none, ask for one: `--gres=gpu:1` in Slurm, `num_gpus=1` in Ray, `--gpus all` in Docker, "
+        "`--nv` in Apptainer, `nvidia.com/gpu: 1` in Kubernetes, or a GPU runtime in Colab.",
         link="gpu",
         blocks=True,
         lifetime=Lifetime.PROCESS,
@@ -171,11 +177,12 @@ RULES = (
     Rule(
         "driver-too-old",
         "The NVIDIA driver is older than this TensorFlow's CUDA",
-        "CUDA 11 needs driver 450 or later, CUDA 12 needs 525, and CUDA 13 needs 580. A driver that is only a minor "
-        "version behind works, but XLA then compiles more slowly. Another cuDNN will not help.",
-        "Update the driver (for WSL, in Windows). `nvidia-smi` shows the newest CUDA that the driver supports. If that "
-        f"is 11, {newest_for((8, 0), cuda=11)} works with the driver as it is. "
-        "`tfnbcheck recommend` gives the command.",
+        f"CUDA 11 needs driver {FIRST_DRIVER[11]} or later, CUDA 12 needs {FIRST_DRIVER[12]}, and CUDA 13 needs "
+        f"{FIRST_DRIVER[13]}. A driver for an earlier minor version of the same CUDA works, but XLA then compiles "
+        "more slowly. Another cuDNN will not help.",
+        "Update the driver (for WSL, in Windows). If you cannot, run `nvidia-smi`, which shows the newest CUDA that "
+        f"the driver supports. If that is CUDA 11, {newest_for((8, 0), cuda=11)} works with your driver, and "
+        "`%tfcheck recommend` gives the command to install it.",
         link="driver",
         lifetime=Lifetime.PROCESS,
         broken="""

@@ -31,10 +31,13 @@ def _library_trouble(facts: Facts, cuda: Library) -> _Trouble | None:
     if driver.failure and not driver.is_slow:
         return _Trouble("driver-init-failed", f"The driver {how_it_ended(driver.failure)}.")
     if cuda.path is None:
-        where = f"is installed (`{cuda.spare}`) but out of reach" if cuda.spare else "is not installed"
+        where = f"is installed (`{cuda.spare}`) in a folder that is not searched" if cuda.spare else "is not installed"
         return _Trouble("driver-missing", f"The machine has an NVIDIA card, but the driver's `{cuda.file}` {where}.")
     if driver.init == CudaStatus.STUB_LIBRARY:
-        detail = f"`{cuda.path}` is the toolkit's stub, which is only for linking, not the driver."
+        detail = (
+            f"`{cuda.path}` is not the driver. It is the CUDA toolkit's stub: an empty library that is only for "
+            "building programs."
+        )
         return _Trouble("driver-missing", detail)
     if driver.init is None:
         return _Trouble("driver-missing", f"The driver's library does not load: {why_it_fails(cuda)}.")
@@ -47,7 +50,7 @@ def _module_trouble(facts: Facts, cuda: Library, nvml: Library) -> _Trouble | No
     stops_listing = driver.init != CudaStatus.SUCCESS or nvml.needed
     if driver.is_mismatched or (driver.nvml == NvmlStatus.VERSION_MISMATCH and stops_listing):
         module = f" ({driver.module_version})" if driver.module_version else ""
-        detail = f"The driver's kernel module{module} and `{cuda.path}` differ in version."
+        detail = f"The driver's kernel module{module} and its library, `{cuda.path}`, have different versions."
         return _Trouble("driver-version-mismatch", detail)
     if driver.nvml == NvmlStatus.DRIVER_NOT_LOADED and stops_listing:
         return _Trouble("driver-missing", "The driver's files are installed, but its kernel module is not loaded.")
@@ -57,10 +60,16 @@ def _module_trouble(facts: Facts, cuda: Library, nvml: Library) -> _Trouble | No
 def _no_device(facts: Facts, cuda: Library, nvml: Library) -> _Trouble:
     # NVIDIA's library also gives this error where there is no kernel module.
     if not (facts.driver.gpus or nvml.path or nvml.spare):
-        detail = f"`{cuda.path}` loads and finds no GPU. The rest of the driver, such as `{nvml.file}`, is not here."
+        detail = (
+            f"`{cuda.path}` loads, but finds no GPU. The rest of the driver, such as `{nvml.file}`, is not installed "
+            "here."
+        )
         return _Trouble("driver-missing", detail)
     if remedies.lacks_mig_instance(facts):
-        detail = "The card is in MIG mode, in which CUDA can use only its instances, and this process can see none."
+        detail = (
+            "The card is in MIG mode, which divides it into instances. CUDA can then use only an instance, and this "
+            "process can see none."
+        )
         return _Trouble("no-device", detail)
     return _Trouble("no-device", "The driver runs, but gives this process no GPU (`CUDA_ERROR_NO_DEVICE`).")
 
@@ -98,8 +107,8 @@ def slow(facts: Facts) -> Note | None:
     if not awaits_gpu(facts) or failure is None or not _awaits_answer(facts):
         return None
     detail = (
-        f"It {how_it_ended(failure)}. A healthy driver can need longer to wake idle cards, so {facts.release_name} may "
-        "only be slow to start. The checks that need the driver's answer were not made."
+        f"It {how_it_ended(failure)}. A working driver can need more time to start idle cards, so "
+        f"{facts.release_name} may only be slow to start. The checks that need the driver's answer were not made."
     )
     return Note("degraded", detail=detail)
 
@@ -109,13 +118,13 @@ def locked(facts: Facts, gpus: Sequence[Gpu]) -> Note | None:
         return None
     subject = named(gpus) if len(facts.driver.gpus) > 1 else f"your {gpus[0].name}"
     if all(gpu.mode == "prohibited" for gpu in gpus):
-        title, why = f"Computing is turned off on {subject}", "The compute mode is Prohibited."
+        title, why = f"Computing is turned off on {subject}", "The compute mode is set to Prohibited."
     else:
-        title = f"Another process has {subject} to itself"
+        title = f"Another process has reserved {subject}"
         why = "In exclusive compute mode, only one process at a time can use a card."
     if way_out := why_one_is_enough(facts):
         return Note("degraded", title, f"{why} {way_out}", blocks=False, link="gpu")
-    detail = f"{why} {facts.release_name} lists the GPU, and its first operation fails."
+    detail = f"{why} {facts.release_name} lists the GPU, but its first operation fails."
     return Note("broken", title, detail, blocks=False, link="gpu")
 
 
@@ -123,7 +132,7 @@ def will_not_start(facts: Facts) -> Note | None:
     return no_listing("driver-init-failed", facts) or locked(facts, in_the_way(facts, is_locked))
 
 
-def too_old(facts: Facts, effect: str = "the GPU is listed and the first operation fails") -> Note | None:
+def too_old(facts: Facts, effect: str = "the GPU is listed, but the first operation fails") -> Note | None:
     if facts.install is None or not wants_cuda(facts) or facts.driver.init != CudaStatus.SUCCESS:
         return None
     if not driver_predates(facts, facts.install.cuda):
@@ -133,6 +142,6 @@ def too_old(facts: Facts, effect: str = "the GPU is listed and the first operati
     return Note(
         "broken",
         f"The NVIDIA driver is too old for {facts.release_name}",
-        f"This build uses CUDA {built}, which needs {needs}. Driver {facts.driver.version} stops at CUDA "
+        f"This build uses CUDA {built}, which needs {needs}. Driver {facts.driver.version} supports CUDA only up to "
         f"{facts.driver.cuda}, so {effect}. Another cuDNN will not help.",
     )

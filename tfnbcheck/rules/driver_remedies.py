@@ -14,8 +14,9 @@ from .distributions import has_last_driver
 from .library_remedies import preload
 from .occupancy import held_by_others, is_locked, use_free_gpu
 from .recommendation import working_release
+from .wording import NEW_TERMINAL, RESTART
 
-_ON_A_CLUSTER = "On a cluster, ask the scheduler for a GPU, such as with `--gres=gpu:1` in Slurm."
+_ON_A_CLUSTER = "On a cluster, ask the scheduler for a GPU (`--gres=gpu:1` in Slurm)."
 
 
 def lacks_mig_instance(facts: Facts) -> bool:
@@ -30,8 +31,8 @@ def _reach_driver(facts: Facts) -> Iterator[Fix]:
 def for_missing(facts: Facts) -> Iterator[Fix]:
     yield from _reach_driver(facts)
     if facts.driver.init == CudaStatus.STUB_LIBRARY:
-        steps = "Remove `stubs` from `LD_LIBRARY_PATH`, and restart Jupyter."
-        yield Fix("remove-stub", "Take the stub off the path", steps=steps)
+        steps = f"Remove the `stubs` folder from `LD_LIBRARY_PATH`. {NEW_TERMINAL}"
+        yield Fix("remove-stub", "Remove the stub from the search path", steps=steps)
         return
     if facts.driver.nvml == NvmlStatus.DRIVER_NOT_LOADED and not admin.is_windows_driver(facts):
         yield admin.load_module(facts)
@@ -53,12 +54,16 @@ def _stray_folder(facts: Facts) -> str | None:
 def for_mismatch(facts: Facts) -> Iterator[Fix]:
     yield from _reach_driver(facts)
     if folder := _stray_folder(facts):
-        steps = f"Remove `{folder}` from `LD_LIBRARY_PATH`, and restart Jupyter."
-        yield Fix("remove-stray-driver", "Take that copy off the path", steps=steps)
+        steps = f"Remove `{folder}` from `LD_LIBRARY_PATH`. {NEW_TERMINAL}"
+        yield Fix("remove-stray-driver", "Remove that copy from the search path", steps=steps)
         return
     if facts.system.container:
-        steps = "Remove the image's `cuda-compat` package and any driver in it, then start the container again."
-        yield Fix("host-driver-only", "Use the host's driver only", steps=f"{steps} If it has none, reboot the host.")
+        steps = "Remove the `cuda-compat` package and any NVIDIA driver from the image. Then start the container again."
+        yield Fix(
+            "host-driver-only",
+            "Use the host's driver only",
+            steps=f"{steps} If the image has neither, reboot the host.",
+        )
     elif facts.system.wsl:
         steps = "Remove every `nvidia-driver` and `libnvidia` package from WSL."
         yield Fix("host-driver-only", "Use the Windows driver only", steps=steps)
@@ -75,8 +80,8 @@ def _for_locked(facts: Facts) -> Iterator[Fix]:
         yield admin.allow_computing(facts)
         yield admin.without_root(_ON_A_CLUSTER)
     else:
-        steps = "If the other process is a notebook of yours, shut down its kernel; `%tfcheck` shows who has the card."
-        yield Fix("await-gpu", "Wait until the card is free", steps=f"{steps} Then restart this kernel.")
+        steps = "`%tfcheck` shows which process has the card. If it is a notebook or a program of yours, stop it."
+        yield Fix("await-gpu", "Wait until the card is free", steps=f"{steps} {RESTART}")
 
 
 def for_failed_start(facts: Facts) -> Iterator[Fix]:
@@ -91,12 +96,16 @@ def for_failed_start(facts: Facts) -> Iterator[Fix]:
     else:
         where = " on the host" if facts.system.container else ""
         yield admin.reload_uvm(facts)
-        yield admin.without_root(f"Try `nvidia-modprobe -u -c=0`{where}, which loads the module for any user.")
+        yield admin.without_root(f"Try `nvidia-modprobe -u -c=0`{where}. Any user may run it, and it loads the module.")
 
 
 def for_slow(facts: Facts) -> Iterator[Fix]:
-    steps = "Run `%tfcheck verify`, which waits for three minutes. If that gets no answer either, the driver is stuck."
-    yield Fix("wait-longer", "Give it more time", steps=f"{steps} Then the machine needs a reboot.")
+    steps = "Run `%tfcheck verify`, which waits for three minutes."
+    yield Fix(
+        "wait-longer",
+        "Give it more time",
+        steps=f"{steps} If the driver still does not answer, it is stuck, and the machine needs a reboot.",
+    )
     if not admin.is_windows_driver(facts):
         yield admin.keep_driver_awake(facts)
 
@@ -104,7 +113,10 @@ def for_slow(facts: Facts) -> Iterator[Fix]:
 def for_no_device(facts: Facts) -> Iterator[Fix]:
     if lacks_mig_instance(facts):
         if facts.system.container:
-            steps = "The container needs one of the card's MIG instances; the whole card gives it no device."
+            steps = (
+                "Give the container one of the card's MIG instances. If it is given the whole card, CUDA finds no GPU "
+                "in it."
+            )
             yield Fix("give-container-an-instance", "Start the container with an instance", steps=steps)
         yield admin.make_mig_instance(facts)
         yield admin.without_root("On a cluster, ask the scheduler for a MIG instance.")
@@ -116,7 +128,9 @@ def for_no_device(facts: Facts) -> Iterator[Fix]:
 def _older_release(facts: Facts) -> Fix:
     if advice := working_release(facts):
         return replace(
-            advice.fix, id="older-release", steps=f"{advice.sentence} That needs no administrator. {advice.fix.steps}"
+            advice.fix,
+            id="older-release",
+            steps=f"{advice.sentence} You do not need an administrator for this. {advice.fix.steps}",
         )
     return admin.without_root()
 

@@ -11,7 +11,7 @@ HARMLESS = (
     Harmless(
         "duplicate-factory",
         "cuDNN, cuFFT or cuBLAS factory registered twice",
-        "Two of TensorFlow's own libraries register the same plug-in; the first registration stays and works.",
+        "Two of TensorFlow's own libraries register the same plug-in. The first registration is kept, and it works.",
         """
         Unable to register {cuDNN|cuFFT|cuBLAS|cuRAND|rocBLAS|rocFFT|MIOpen} factory
         Attempting to register factory for plugin
@@ -20,14 +20,14 @@ HARMLESS = (
     Harmless(
         "duplicate-placer",
         "Computation placer already registered",
-        "XLA is linked into more than one of TensorFlow's libraries; the second registration changes nothing.",
+        "More than one of TensorFlow's libraries contains XLA. The second registration changes nothing.",
         "computation placer {already registered|creation function is already registered}",
     ),
     Harmless(
         "numa",
         "NUMA node unknown",
-        "The machine does not say which CPU socket the GPU is on, so TensorFlow takes the first, as one-socket "
-        "machines, virtual machines and WSL need.",
+        "The machine does not say which CPU socket the GPU is connected to, so TensorFlow takes the first. That is "
+        "right for machines with one socket, for virtual machines and for WSL.",
         """
         NUMA node read from SysFS had negative value
         could not open file to read NUMA node
@@ -40,7 +40,8 @@ HARMLESS = (
     Harmless(
         "tensorrt",
         "TensorRT not installed",
-        "TensorRT is an optional inference optimiser; training and ordinary prediction on the GPU do not use it.",
+        "TensorRT is an optional tool that makes finished models faster. Training and ordinary prediction on the GPU "
+        "do not use it.",
         """
         TF-TRT Warning
         Cannot dlopen some TensorRT libraries
@@ -50,7 +51,8 @@ HARMLESS = (
     Harmless(
         "onednn",
         "oneDNN is on",
-        "Faster CPU kernels are in use; they can change the last digits of a result, as any change of order does.",
+        "TensorFlow uses faster code on the CPU. It adds numbers in another order, which can change the last digits "
+        "of a result.",
         """
         oneDNN custom operations are on
         oneDNN supports DT_ ... Falling back to the default Eigen-based implementation
@@ -60,7 +62,8 @@ HARMLESS = (
     Harmless(
         "cpu-instructions",
         "CPU has instructions that this build does not use everywhere",
-        "A build for every machine cannot assume your CPU's newest instructions; the busiest kernels use them anyway.",
+        "This build must run on every machine, so it cannot rely on your CPU's newest instructions. The operations "
+        "that take most of the time still use them.",
         """
         This TensorFlow binary is optimized
         >To enable {the following instructions|them in other operations|them in non-MKL-DNN operations}
@@ -124,7 +127,7 @@ HARMLESS = (
     Harmless(
         "driver-details",
         "Driver details",
-        "These lines describe the driver; any fault is in the line that comes before them.",
+        "These lines only describe the driver. If there is a fault, it is in the line before them.",
         """
         Ignore above cudart dlerror
         retrieving CUDA diagnostic information
@@ -172,7 +175,7 @@ HARMLESS = (
     Harmless(
         "xla-ignores",
         "XLA ignores an assertion or a seed",
-        "Compiled functions leave out `Assert` ops and draw random numbers in their own way; the model runs.",
+        "Compiled functions skip `Assert` operations, and make random numbers in their own way. The model still runs.",
         """
         Ignoring Assert operator
         Using tf.random.uniform with XLA compilation will ignore seeds
@@ -180,8 +183,8 @@ HARMLESS = (
     ),
     Harmless(
         "tool-search",
-        "A tool was not in the first place tried",
-        "TensorFlow tries several folders for `ptxas`, and says so in another message if none has it.",
+        "A tool was not in the first folder that was searched",
+        "TensorFlow looks for `ptxas` in several folders. If none has it, TensorFlow prints another message.",
         """
         Call to CreateProcess failed. Error code: 2
         Start cannot spawn child process: No such file or directory
@@ -191,7 +194,7 @@ HARMLESS = (
     Harmless(
         "mlir-notice",
         "MLIR notices",
-        "TensorFlow says which optional compiler passes and debugging aids are off.",
+        "TensorFlow says which optional compiler steps and debugging tools are turned off.",
         """
         disabling MLIR crash reproducer
         MLIR V1 optimization pass is not enabled
@@ -201,7 +204,7 @@ HARMLESS = (
     Harmless(
         "end-of-sequence",
         "End of a dataset",
-        "A dataset ran to its end, which is how every loop over one finishes.",
+        "A dataset reached its end. Every loop over a dataset finishes in this way.",
         """
         {OUT_OF_RANGE|Out of range}: End of sequence
         Local rendezvous {recv|send} item cancelled
@@ -211,7 +214,8 @@ HARMLESS = (
     Harmless(
         "placeholder-debug",
         "Placeholder DEBUG INFO",
-        "An optimiser tried part of the graph without inputs and moved on; your own run is not affected.",
+        "TensorFlow tried a part of the graph without inputs while it optimised it, and then continued. Your own run "
+        "is not affected.",
         """
         (DEBUG INFO) Executor start aborting ... You must feed a value for placeholder
         (DEBUG INFO) Executor start aborting ... CANCELLED
@@ -221,7 +225,8 @@ HARMLESS = (
     Harmless(
         "delay-kernel",
         "Delay kernel skipped or timed out",
-        "Autotuning timed its candidate kernels a little less exactly; results are the same.",
+        "XLA times several versions of an operation to choose the fastest. One measurement was a little less exact. "
+        "The results are the same.",
         """
         Skipping the delay kernel
         Delay kernel timed out
@@ -230,14 +235,15 @@ HARMLESS = (
     Harmless(
         "register-spill",
         "Registers spilled to local memory",
-        "A kernel that the autotuner tried needs more registers than the GPU has; it is correct, only slower.",
+        "One version of an operation that XLA tried needs more registers than the GPU has. It is slower, but its "
+        "results are correct.",
         "Registers are spilled to local memory",
         further_lines=r"\s*$",
     ),
     Harmless(
         "ptx-feature",
         "'+ptx85' is not a recognized feature",
-        "LLVM is older than ptxas and falls back to a PTX version that both know.",
+        "The LLVM compiler is older than ptxas, so it uses an older version of PTX that both support.",
         """
         >is not a recognized feature for this target
         """,
@@ -245,7 +251,7 @@ HARMLESS = (
     Harmless(
         "optimizer-fallback",
         "A graph optimisation was skipped",
-        "An optional rewrite did not apply to this graph, so TensorFlow runs the graph as you wrote it.",
+        "An optional optimisation did not work for this graph, so TensorFlow runs the graph without it.",
         """
         {layout|remapper|model_pruner|constant_folding|dependency_optimizer|arithmetic_optimizer} failed:
         {function_optimizer|shape_optimizer|loop_optimizer|memory_optimizer|tfg_optimizer ... } failed:
@@ -266,7 +272,8 @@ HARMLESS = (
     Harmless(
         "type-inference",
         "Type inference failed",
-        "An optional check could not work out a type inside a `cond` or a loop; the graph runs without it.",
+        "An optional check could not find the type of a value inside a `cond` or a loop. The graph runs without that "
+        "check.",
         "Type inference failed. This indicates an invalid graph that escaped type checking",
         further_lines=_PROTO
         + r"|\s*$|\s*is neither a subtype nor a supertype|\s*(?:while inferring type|for Tuple type)",
@@ -274,7 +281,7 @@ HARMLESS = (
     Harmless(
         "auto-shard",
         "Dataset sharded by element, not by file",
-        "The dataset does not start from files, so each worker takes its share of the elements; none is lost.",
+        "The dataset does not start from files, so each worker takes its share of the elements. No element is lost.",
         """
         AUTO sharding policy will apply DATA sharding policy
         In AUTO-mode, and switching to DATA-based sharding
@@ -293,8 +300,9 @@ HARMLESS = (
     ),
     Harmless(
         "dataset-notice",
-        "A dataset was left before its end",
-        "An iterator was dropped early, as `take`, `break` or the end of a program do; the data read was complete.",
+        "A dataset was not read to its end",
+        "The reading stopped early, as it does with `take`, with `break` and at the end of a program. The data that "
+        "was read is complete.",
         """
         The calling iterator did not fully read the dataset being cached
         Error occurred when finalizing GeneratorDataset iterator: {Failed precondition|Cancelled}
@@ -310,19 +318,19 @@ HARMLESS = (
     Harmless(
         "memory-patch",
         "Freed memory is given back sooner",
-        "`tf.data` has told the C library to return unused memory to the system; nothing was wrong.",
+        "`tf.data` has told the C library to return unused memory to the system. Nothing was wrong.",
         "Memory patch applied: M_TRIM_THRESHOLD",
     ),
     Harmless(
         "other-platforms",
         "JAX found no TPU or AMD card",
-        "JAX tries every kind of device as it starts, and uses those that are there.",
+        "JAX tries every kind of device when it starts, and uses those that it finds.",
         ">Unable to initialize backend {tpu|tpu_driver|rocm|plugin}",
     ),
     Harmless(
         "mediapipe",
         "MediaPipe started",
-        "MediaPipe reports its graphics context, and optional features that its models do without.",
+        "MediaPipe reports its graphics settings, and optional features that its models do not need.",
         """
         Feedback manager requires a model with a single signature inference
         {Successfully initialized EGL|^GL version:}
@@ -338,14 +346,15 @@ HARMLESS = (
     ),
     Harmless(
         "unknown-op-kernel",
-        "A kernel for an op that is not loaded",
-        "TensorFlow 1.0 for Windows has kernels of `contrib` ops without the ops; nothing uses them.",
+        "Code for an operation that is not loaded",
+        "TensorFlow 1.0 for Windows has the code for some `contrib` operations, but not the operations themselves. "
+        "Nothing uses that code.",
         "^OpKernel (op: ... for unknown op",
     ),
     Harmless(
         "image-warning",
-        "An image has odd metadata",
-        "The decoder skipped a bad colour profile or stray bytes, and decoded the picture.",
+        "An image has unusual metadata",
+        "The decoder skipped a bad colour profile or some extra bytes, and decoded the picture.",
         """
         PNG warning: iCCP
         >Corrupt JPEG data: ... extraneous bytes before marker
@@ -354,7 +363,7 @@ HARMLESS = (
     Harmless(
         "metal",
         "Metal plug-in started",
-        'tensorflow-metal found the Mac\'s GPU; "0 MB memory" only means that the memory is shared.',
+        "tensorflow-metal found the Mac's GPU. \"0 MB memory\" only means that the GPU shares the Mac's RAM.",
         """
         >{Metal device set to|systemMemory: ... GB|maxCacheSize: ... GB}
         Plugin optimizer for device_type GPU is enabled
@@ -371,7 +380,7 @@ HARMLESS = (
     Harmless(
         "profiler-notice",
         "Profiler started or stopped",
-        "The profiler reports its progress; TensorBoard's callback runs it unless `profile_batch=0`.",
+        "The profiler reports its progress. TensorBoard's callback can start it, unless `profile_batch=0` is set.",
         """
         Profiler session {initializing|started|collecting data|tear down}
         Profiler found ... GPUs
@@ -421,15 +430,16 @@ HARMLESS = (
     ),
     Harmless(
         "shutdown",
-        "An object was freed after TensorFlow had gone",
-        "As Python exits it frees things in any order, and ignores the error; the program had finished its work.",
+        "An object was freed after TensorFlow had shut down",
+        "When Python exits, it frees objects in any order, and ignores this error. The program had already finished "
+        "its work.",
         ">Exception ignored in: ... {Session|Buckets|Scoped*|AtomicFunction|Deleter|Pool} ... __del__",
         stray_lines=r"(?s).*(?:Traceback \(most|NoneType. object)",
     ),
     Harmless(
         "python-notice",
         "Notices from TensorFlow's Python side",
-        "They announce deprecations or skipped conveniences; the code runs as before.",
+        "They say that a feature will be removed later, or that an optional step was skipped. The code runs as before.",
         """
         AutoGraph could not transform
         Entity ... could not be transformed and will be executed as-is

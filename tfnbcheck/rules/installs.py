@@ -12,9 +12,9 @@ RULES = (
     Rule(
         "no-wheel",
         "There is no release for this Python or this system",
-        "Each release has wheels for only a few versions of Python, and only for 64-bit systems.",
-        "Make an environment with a Python that the release supports; `tfnbcheck recommend` names a pair. Install "
-        "`tensorflow` and not `tensorflow-gpu`, which has been withdrawn.",
+        "Each release can be installed only on a few versions of Python, and only on 64-bit systems.",
+        "Make an environment with a Python that the release supports. `%tfcheck recommend` names a release and a "
+        "Python that work together. Install `tensorflow`, and not `tensorflow-gpu`, which has been withdrawn.",
         blocks=True,
         reads=saved_only,
         broken=f"""

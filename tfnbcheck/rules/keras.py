@@ -12,6 +12,7 @@ from .advice import packages as advice
 from .base import Note, Rule, by_a_package
 from .packages import KERAS, misfit, pin
 from .releases import FIRST_WITH_KERAS_3
+from .wording import env
 
 _LEGACY = "TF_USE_LEGACY_KERAS"
 
@@ -30,7 +31,7 @@ def _foresee(facts: Facts) -> Note | None:
     if "tf-keras" in facts.packages:
         return None
     detail = f"`{_LEGACY}` is set, so `tf.keras` needs the `tf_keras` package, which is not installed."
-    return Note("broken", "Keras 2 is asked for and not installed", detail)
+    return Note("broken", "Keras 2 is asked for, but it is not installed", detail)
 
 
 def _mend(facts: Facts) -> Iterator[Fix]:
@@ -57,10 +58,11 @@ RULES = (
     Rule(
         "keras-incompatible",
         "Keras does not fit this TensorFlow, a library or a saved model",
-        "Up to 2.15, Keras must have TensorFlow's own version number. From 2.16, `tf.keras` is Keras 3, and libraries "
-        "or saved models that were made for Keras 2 need the `tf_keras` package.",
-        "From 2.16: install `tf_keras` with TensorFlow's version number, and set `TF_USE_LEGACY_KERAS=1` before "
-        "importing TensorFlow. Before 2.16: install the `keras` that has TensorFlow's version number.",
+        "Up to TensorFlow 2.15, Keras must have the same version as TensorFlow. From TensorFlow 2.16, `tf.keras` is "
+        "Keras 3. Libraries and saved models that were made for Keras 2 then need the `tf_keras` package.",
+        "With TensorFlow 2.16 or later, install `tf_keras` in the same version as TensorFlow, and run "
+        f"{env(_LEGACY, '1')} before TensorFlow is imported. With an earlier TensorFlow, install `keras` in the same "
+        "version as TensorFlow.",
         broken="""
             version of Keras is Keras 3
             Keras cannot be imported. Check that it is installed

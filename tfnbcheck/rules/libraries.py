@@ -14,7 +14,7 @@ from .advice import libraries as advice
 from .advice.memory import has_free_memory
 from .base import Evidence, Note, Rule
 from .shared import awaits_gpu, cpu_machine, cuda_wheels, no_gpu, why_it_fails
-from .wording import in_backticks
+from .wording import FIX, NEW_TERMINAL, TESTED_BUILDS, in_backticks, listed, pip, sentences
 
 # A missing cudart alone is also what every machine without a GPU prints, so some phrases leave it out.
 _BESIDE_CUDART = [name for name, part in cuda.LIBRARIES.items() if part.needed and name != "cudart"]
@@ -41,31 +41,38 @@ def _missing(facts: Facts) -> Note | None:
 def _not_installed(facts: Facts, libraries: list[Library]) -> str:
     needs = f"It needs {in_backticks(one.file for one in libraries)}, which {'is' if len(libraries) == 1 else 'are'}"
     if spoilt := next(filter(None, (wheels.of_library(facts, library) for library in libraries)), None):
-        return f"{needs} gone. {wheels.what_happened(spoilt)}"
+        return f"{needs} missing. {wheels.what_happened(spoilt)}"
     detail = f"{needs} not installed."
     built = ".".join(facts.install.cuda.split(".")[:2]) if facts.install else ""
     if facts.toolkits and built not in facts.toolkits and not cuda_wheels(facts):
-        detail += f" This release needs CUDA {built}, and what is installed is CUDA {' and '.join(facts.toolkits)}."
+        detail += f" This release needs CUDA {built}, but this machine has CUDA {listed(facts.toolkits)}."
     if other := next((other for other in facts.elsewhere if other.has_cuda), None):
-        detail += f" `{other.executable}` has CUDA libraries, but this kernel runs `{facts.process.executable}`."
+        detail += (
+            f" The environment of `{other.executable}` has CUDA libraries, but your code runs with "
+            f"`{facts.process.executable}`."
+        )
     return detail
 
 
-def _files_named_in(text: str) -> Note | None:
-    text = re.sub(r"LD_LIBRARY_PATH.*|/\S*/", "", text)
-    files = ", ".join(f"`{name}`" for name in dict.fromkeys(re.findall(_FILE, text) + re.findall(_DLL, text)))
-    if not files and "cudnnCreate" in text:
-        files = "cuDNN (it has the function `cudnnCreate`)"
-    if not files:
+def _files_named_in(seen: Evidence) -> Note | None:
+    text = re.sub(r"LD_LIBRARY_PATH.*|/\S*/", "", seen.text)
+    if names := dict.fromkeys(re.findall(_FILE, text) + re.findall(_DLL, text)):
+        files = in_backticks(names)
+    elif "cudnnCreate" in text:
+        files = "cuDNN (the library that has the function `cudnnCreate`)"
+    else:
         return None
     needs = ""
     if runtime := re.search(r"cudart(?:\.so\.(\d+(?:\.\d)?)|64_(\d+)(\d)\.)", text):
         release = runtime[1] or f"{runtime[2]}.{runtime[3]}"
-        needs = f" It needs CUDA {release.replace('11.0', '11')}."
-    return Note(
-        detail=f"It could not load {files}, so it cannot use the GPU.{needs} The number in a file's name matters: "
-        "another CUDA or cuDNN release does not stand in for it. On a machine with no NVIDIA card this does no harm."
+        needs = f"It needs CUDA {release.replace('11.0', '11')}."
+    detail = sentences(
+        f"It could not load {files}, so it cannot use the GPU.",
+        needs,
+        "The number in the file's name must match: another release of CUDA or cuDNN cannot replace it.",
+        "" if seen.fatal else "On a machine with no NVIDIA card, this message is normal.",
     )
+    return Note(detail=detail)
 
 
 def _stopped_for_another_reason(seen: Evidence) -> bool:
@@ -77,15 +84,15 @@ def _stopped_for_another_reason(seen: Evidence) -> bool:
 
 def _name_files(seen: Evidence, facts: Facts | None) -> Note | None:
     if seen.fatal:
-        return _files_named_in(seen.text)
+        return _files_named_in(seen)
     has_gpu = facts.process.listed if facts else "Created" in seen.text and "Could not find cuda" in seen.text
     if has_gpu:
-        return Note("harmless", "A CUDA library was not found at first", "The GPU was set up all the same.")
+        return Note("harmless", "A CUDA library was not found at first", "TensorFlow still set up the GPU.")
     if _stopped_for_another_reason(seen):
         return Note(
-            "harmless", "No CUDA runtime found", "TensorFlow went on with the CPU, and failed for another reason."
+            "harmless", "No CUDA runtime found", "TensorFlow continued on the CPU, and then failed for another reason."
         )
-    return cpu_machine(seen, facts) or _files_named_in(seen.text)
+    return cpu_machine(seen, facts) or _files_named_in(seen)
 
 
 def _shadowed(facts: Facts) -> Note | None:
@@ -110,10 +117,10 @@ RULES = (
     Rule(
         "cuda-library-conflict",
         "The wrong copy of a CUDA library was loaded",
-        "Parts of two CUDA or cuDNN installations got mixed. `LD_LIBRARY_PATH`, `PATH` and packages imported earlier "
-        "all come before the copy that TensorFlow was installed with.",
-        "Find the copy named in the message. Take its folder off `LD_LIBRARY_PATH` (on Windows, `PATH`) or uninstall "
-        "it, so that one installation is left, and restart Jupyter.",
+        "Files of two CUDA or cuDNN installations are mixed. A copy on `LD_LIBRARY_PATH` or `PATH`, or one that "
+        "another package has already loaded, is used before the copy that was installed with TensorFlow.",
+        "Find the copy that the message names. Remove its folder from `LD_LIBRARY_PATH` (on Windows, `PATH`), or "
+        f"uninstall it, so that only one installation is left. {NEW_TERMINAL}",
         link="libraries",
         lifetime=Lifetime.PROCESS,
         broken=f"""
@@ -146,10 +153,11 @@ RULES = (
     Rule(
         "cudnn-version-mismatch",
         "The cuDNN that was loaded does not fit this TensorFlow",
-        "TensorFlow needs the major version of cuDNN that it was built with, and at least its minor version. The GPU "
-        "is listed, but convolutions and XLA fail. Often PyTorch has pinned an older cuDNN in the same environment.",
-        'Install the cuDNN that the message asks for. On Linux, `pip install "tensorflow[and-cuda]"` with your '
-        "version does it; keep PyTorch in another environment, and older copies off `LD_LIBRARY_PATH`.",
+        "TensorFlow needs the cuDNN that it was built with, or a later one with the same major version. The GPU is "
+        "listed, but convolutions and XLA fail. Often PyTorch has pinned an older cuDNN in the same environment.",
+        f"Install the cuDNN that the message asks for. On Linux, {pip('tensorflow[and-cuda]==VERSION')} does that, "
+        "with your TensorFlow's version in place of VERSION. Keep PyTorch in another environment, and remove older "
+        "copies of cuDNN from `LD_LIBRARY_PATH`.",
         link="cudnn",
         lifetime=Lifetime.PROCESS,
         broken="""
@@ -178,12 +186,13 @@ RULES = (
     Rule(
         "cuda-library-missing",
         "TensorFlow cannot load a CUDA library that it needs",
-        'So it cannot use the GPU. Recent releases do not say which library, and "Could not find cuda drivers" means '
-        "the CUDA runtime, not the driver. `tfnbcheck check` on that machine names the file.",
-        'On Linux from 2.14, run `pip install "tensorflow[and-cuda]"` with your version, then `%tfcheck fix` (in a '
-        "script, `tfnbcheck.fix()`) before the import. Otherwise install the CUDA and cuDNN releases that "
-        "https://www.tensorflow.org/install/source#gpu lists for your TensorFlow, and put their folders on "
-        "`LD_LIBRARY_PATH` or `PATH` before Python starts.",
+        "Without that library, TensorFlow cannot use the GPU. Recent releases do not say which library it is, but "
+        '`%tfcheck` on that machine names the file. The message "Could not find cuda drivers" is about the CUDA '
+        "runtime library, not about the driver.",
+        f"On Linux with TensorFlow 2.14 or later, run {pip('tensorflow[and-cuda]==VERSION')}, with your version in "
+        f"place of VERSION. Then run {FIX} before TensorFlow is imported. Otherwise, install the releases of CUDA and "
+        f"cuDNN that {TESTED_BUILDS} lists for your TensorFlow, and add their folders to `LD_LIBRARY_PATH` or `PATH` "
+        "before Python starts.",
         link="libraries",
         blocks=True,
         lifetime=Lifetime.PROCESS,

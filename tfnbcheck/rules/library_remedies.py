@@ -62,9 +62,10 @@ def _install(facts: Facts, build: Install, lacking: list[Library]) -> Iterator[F
         yield Fix(
             "install-toolkit",
             f"Install CUDA {toolkit} and cuDNN {version}",
-            steps=f"{facts.release_name} loads the files of exactly this CUDA release; a newer or older toolkit has "
-            "other file names. Install it from NVIDIA's archive (toolkits can stand side by side), or with conda.",
-            commands=(f"conda install -c conda-forge cudatoolkit={toolkit} cudnn={version}",),
+            steps=f"{facts.release_name} needs exactly this release of CUDA, because other releases have other file "
+            "names. Install it from NVIDIA's archive, or with the conda command below. You can keep other "
+            "releases of CUDA installed.",
+            commands=(f"%conda install -c conda-forge cudatoolkit={toolkit} cudnn={version}",),
         )
 
 
@@ -86,7 +87,7 @@ def for_missing(facts: Facts) -> Iterator[Fix]:
 def for_wrong_copy(facts: Facts) -> Iterator[Fix]:
     faulty = unloadable(facts) or [one for one in facts.libraries if one.has_defect("bad part", "other CUDA")]
     if not faulty and any(library.has_defect("replaced") for library in facts.libraries):
-        yield Fix("restart", "Restart the kernel", steps="A new kernel loads the files that are installed now.")
+        yield Fix("restart", "Restart the kernel", steps="A new process loads the files that are installed now.")
     elif not faulty and wheels.overwritten_nccl(facts):
         yield from wheels.install_again(facts, (), Deadline.DEVICES)
     else:

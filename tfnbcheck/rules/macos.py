@@ -6,7 +6,7 @@ from ..model.facts import Facts
 from ..model.versions import numbers
 from .base import Note, Rule, native_only
 from .releases import LAST_WITH_METAL
-from .wording import dotted
+from .wording import dotted, pip
 
 # The TensorFlow releases that each tensorflow-metal loads into. From 1.1, users report that the next release fails.
 _METAL = (
@@ -31,9 +31,9 @@ def stale_metal(facts: Facts) -> Note | None:
             return Note(
                 "broken" if fails else "degraded",
                 f"tensorflow-metal {metal.version} does not fit {facts.release_name}",
-                f"It is known to load into TensorFlow {fitting}. TensorFlow loads it during its own import, so a "
-                f"mismatch can stop the import. {LAST_WITH_METAL.name} with tensorflow-metal {LAST_WITH_METAL.metal} "
-                "is the newest pair that fits. Install that, or uninstall tensorflow-metal.",
+                f"It is known to work with TensorFlow {fitting}. TensorFlow loads it during its own import, so the "
+                f"wrong version can make that import fail. The newest pair that works is {LAST_WITH_METAL.name} with "
+                f"tensorflow-metal {LAST_WITH_METAL.metal}. Install that pair, or uninstall tensorflow-metal.",
                 blocks=True,
                 link="metal",
             )
@@ -44,10 +44,10 @@ RULES = (
     Rule(
         "macos-mutex-clash",
         "TensorFlow clashes with another package's copy of Abseil",
-        "On macOS, TensorFlow and another native package (usually PyArrow, which pandas imports) share C++ symbols "
-        "of different versions, so the import hangs or aborts on a lock.",
-        'Run `pip install "tensorflow==2.19.1"`, which is not affected; 2.20 is the release most reported. Or import '
-        "TensorFlow before pandas and PyArrow, or upgrade PyArrow. If you do not use TensorFlow, uninstall it.",
+        "TensorFlow and another package contain different versions of the C++ library Abseil. The other package is "
+        "usually PyArrow, which pandas imports. On macOS the two copies get mixed, so the import hangs or crashes.",
+        f"Run {pip('tensorflow==2.19.1')}. That release does not have this fault, and most reports are about 2.20. Or "
+        "import TensorFlow before pandas and PyArrow, or upgrade PyArrow. If you do not use TensorFlow, uninstall it.",
         blocks=True,
         reads=native_only,
         broken="""
@@ -59,7 +59,7 @@ RULES = (
     Rule(
         "metal-xla-unsupported",
         "XLA cannot compile for the Mac's GPU",
-        "tensorflow-metal has no XLA back end, and Keras's optimisers from 2.11 compile with XLA by default.",
+        "tensorflow-metal does not support XLA. From version 2.11, Keras's optimisers use XLA by default.",
         "Pass `jit_compile=False` to `compile` and to the optimiser, or use `tf.keras.optimizers.legacy`.",
         broken="""
             could not find registered platform with id

@@ -12,6 +12,7 @@ from . import allocations
 from .advice import memory as advice
 from .base import Evidence, Note, Rule
 from .occupancy import in_the_way, is_full, make_room, named, why_one_is_enough
+from .wording import env
 
 HOST_MEMORY = "host-memory-pressure"
 OUT_OF_MEMORY = "gpu-out-of-memory"
@@ -22,7 +23,9 @@ def _card_full(facts: Facts) -> Note | None:
     full = in_the_way(facts, is_full)
     if not full:
         return None
-    who = "A notebook keeps its GPU memory until its kernel is shut down; `%tfcheck` shows who has it."
+    who = (
+        "`%tfcheck` shows which processes hold the memory. An idle notebook keeps its GPU memory until it is shut down."
+    )
     if way_out := why_one_is_enough(facts):
         title = f"Other processes have filled {named(full)}"
         return Note("degraded", title, f"{way_out} {who}")
@@ -49,7 +52,7 @@ def killed(last: Footprint, was_counted: bool | None) -> Note:
     detail = f"When last measured, it used {size(last.used)} of the {size(last.limit)} {limit}."
     is_near_limit = last.used >= 0.8 * last.limit
     if was_counted:
-        rest = "" if is_near_limit else " It then grew quickly, or other processes held the rest."
+        rest = "" if is_near_limit else " After that it grew quickly, or other processes held the rest."
         return Note("broken", "The system killed it because RAM ran out", detail + rest)
     if is_near_limit:
         return Note("broken", "It was killed with its RAM nearly full", detail)
@@ -59,7 +62,10 @@ def killed(last: Footprint, was_counted: bool | None) -> Note:
 def _in_numbers(seen: Evidence, _: Facts | None) -> Note:
     """A living kernel knows more, and adds that later."""
     if seen.severity == "degraded":
-        detail = "A request for memory was refused. If the run went on, it only took a slower way that needs less."
+        detail = (
+            "A request for GPU memory was refused. If the program continued, it only used a slower method that needs "
+            "less memory."
+        )
         return Note(title="The GPU is short of memory", detail=detail)
     allocation = allocations.read(seen.text, seen.text)
     detail = allocations.request(allocation)
@@ -75,10 +81,11 @@ RULES = (
     Rule(
         HOST_MEMORY,
         "The machine's RAM is running out",
-        'This is ordinary memory, not the GPU\'s. "Exceeds 10% of free system memory" only reports a large tensor and '
-        "is not a limit; but if RAM does run out, the system kills the process without a message.",
-        "Use smaller batches and shuffle buffers, stream the data with `tf.data` in place of one array, and do not "
-        "`cache()` a dataset that is larger than RAM. In WSL or Docker, raise the memory limit.",
+        'This is about ordinary memory, not the GPU\'s. The message "exceeds 10% of free system memory" only reports '
+        "a large tensor, and 10% is not a limit. But if the RAM does run out, the system kills the process without a "
+        "message.",
+        "Use smaller batches and shuffle buffers. Read the data piece by piece with `tf.data`, and not as one array. "
+        "Do not `cache()` a dataset that is larger than the RAM. In WSL or Docker, raise the memory limit.",
         broken="""
             OOM when allocating ... {allocator cpu|allocator mklcpu|gpu_host_bfc|cuda_host_bfc}
             Allocator ({mklcpu|cpu|gpu_host_bfc|cuda_host_bfc}) ran out of memory
@@ -106,10 +113,10 @@ RULES = (
     Rule(
         "gpu-memory-at-init",
         "The GPU had no memory left for CUDA's own libraries",
-        "cuDNN, cuBLAS or the CUDA context could not start. By default TensorFlow takes nearly all of the card at "
-        "once, so either it left them nothing, or another process (often another notebook) already holds the card.",
-        "Shut down other kernels that use the GPU (`nvidia-smi` lists them). Set `TF_FORCE_GPU_ALLOW_GROWTH=true` "
-        "before the first operation, and restart the kernel.",
+        "CUDA, cuDNN or cuBLAS could not start. By default, TensorFlow takes nearly all of the card's memory at once. "
+        "Either it left no memory for them, or another process (often another notebook) already holds the memory.",
+        "Stop other notebooks and programs that use the GPU (`nvidia-smi` lists them). Then restart the kernel, with "
+        f"{env(_GROWTH, 'true')} set before TensorFlow is imported.",
         link="gpu",
         broken="""
             {Could not create cudnn handle|failed to create cublas handle|failed to create cublasLt handle}
@@ -140,8 +147,9 @@ RULES = (
         OUT_OF_MEMORY,
         "The model or the data does not fit in the GPU's memory",
         "There was no room for a tensor on the GPU.",
-        "Lower the batch size, or use mixed precision. Feed large arrays in batches through `tf.data` or a generator. "
-        "Restart the kernel to free earlier models, and shut down other notebooks that hold the GPU.",
+        "Lower the batch size, or use mixed precision. Give large arrays to the model in batches, through `tf.data` "
+        "or a generator. To free the memory of earlier models, restart the kernel. Also stop other notebooks and "
+        "programs that use the GPU.",
         link="gpu",
         broken="""
             OOM when allocating

@@ -7,7 +7,7 @@ from .plugins import PLUG_IN_OPS
 from .wording import pip
 
 MODEL_TOO_NEW = "model-too-new"
-_VERSION = "A `.keras` file gives the version that saved it in its `metadata.json`."
+_VERSION = "A `.keras` file is a zip archive, and its `metadata.json` names the version that saved it."
 
 
 def _later_release(seen: Evidence) -> NextStep | None:
@@ -18,17 +18,19 @@ def _later_release(seen: Evidence) -> NextStep | None:
         )
         return NextStep(steps, "Keras 3 saved this model, and Keras 2 is reading it")
     if seen.says("quantization_config|keyword"):
-        steps = f"Run {pip('keras', upgrade=True)}; from 3.13 it needs Python 3.11 or later. {_VERSION}"
+        steps = f"Run {pip('keras', upgrade=True)}. Keras 3.13 and later need Python 3.11 or later. {_VERSION}"
         return NextStep(steps, "A later Keras saved this model")
     if seen.says("Op type not"):
         steps = (
-            "Upgrade TensorFlow to the release that saved the model. If a package provides that op, import it first."
+            "Upgrade TensorFlow to the release that saved the model. If the operation comes from another package, "
+            "import that package before you load the model."
         )
-        return NextStep(steps, "The model has an op that this TensorFlow does not know")
+        return NextStep(steps, "The model has an operation that this TensorFlow does not know")
     if seen.says("builtin"):
         steps = (
-            f"Upgrade the runtime: {pip('ai-edge-litert', upgrade=True)} follows tflite-runtime, or use a newer "
-            "TensorFlow. Or convert the model with the TensorFlow of this runtime's version."
+            f"Use a newer runtime: run {pip('ai-edge-litert', upgrade=True)}, which replaces tflite-runtime, or "
+            "upgrade TensorFlow. Or convert the model again, with the TensorFlow that has the same version as this "
+            "runtime."
         )
         return NextStep(steps, "A later converter made this TensorFlow Lite model")
     return None
@@ -38,9 +40,9 @@ RULES = (
     Rule(
         MODEL_TOO_NEW,
         "The saved model needs a later TensorFlow or Keras",
-        "A release can read the models of earlier ones, but not always those of later ones.",
-        "Upgrade to the release that saved the model, or a later one (`pip install -U tensorflow keras`). Or save the "
-        "model again with the release that is installed here.",
+        "Each release can read the models that earlier releases saved, but not always those that later releases saved.",
+        f"Upgrade to the release that saved the model, or to a later one: {pip('tensorflow', 'keras', upgrade=True)}. "
+        "Or save the model again with the release that is installed here.",
         broken="""
             Cannot deserialize computation
             XlaCallModuleOp with version ... is not supported by this build

@@ -69,7 +69,10 @@ def why_one_is_enough(facts: Facts) -> str:
     if gpu is None:
         return ""
     room = "is free" if gpu.memory_free is None else f"has {gpu.memory_free / (1 << 30):.1f} GiB free"
-    return f"{facts.release_name} starts on every GPU that it sees, so one can stop it. {named([gpu])} {room}."
+    return (
+        f"{facts.release_name} starts on every GPU that it sees, so it fails if one of them cannot be used. "
+        f"{named([gpu])} {room}."
+    )
 
 
 def use_free_gpu(facts: Facts, refuses: Callable[[Gpu], bool], *also: Change) -> Iterator[Fix]:

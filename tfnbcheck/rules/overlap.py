@@ -28,7 +28,8 @@ def reinstall(facts: Facts, version: str) -> Fix:
     return Fix(
         "install-one",
         "Remove every TensorFlow, then install one",
-        steps="They share one folder, so removing only one breaks the other. Run these, then restart the kernel.",
+        steps="They share one folder, so removing only one of them breaks the other. Run these commands, then restart "
+        "the kernel.",
         commands=(f"%pip uninstall -y {names}", pip_command(requirements)),
     )
 
@@ -38,7 +39,9 @@ def _overlap(facts: Facts) -> Note | None:
     if not owners or (facts.has_card and facts.install and facts.install.build == "cpu"):
         return None  # the finding about the CPU build says so
     names = " and ".join(f"{package.name} {package.version}" for package in owners)
-    detail = f"{names} are installed into the same folder, where the later one overwrote the other's files."
+    detail = (
+        f"{names} are installed in the same folder. The one that was installed last has overwritten the other's files."
+    )
     return Note("degraded", detail=detail, quiet=len({package.version for package in owners}) == 1)
 
 
@@ -50,9 +53,9 @@ def _one_tensorflow(facts: Facts) -> Iterator[Fix]:
 RULES = (
     Rule(
         "tensorflow-overlap",
-        "Two TensorFlow distributions are installed over each other",
-        "`tensorflow`, `tensorflow-cpu`, `tensorflow-gpu` and `tf-nightly` all install into one folder, so a mix of "
-        "their files is loaded.",
+        "Two TensorFlow packages have overwritten each other's files",
+        "`tensorflow`, `tensorflow-cpu`, `tensorflow-gpu` and `tf-nightly` all use the same folder. If two of them "
+        "are installed, Python loads a mix of their files.",
         "Uninstall all of them, install the one that you want, and restart the kernel.",
         broken="""
             tensorflow/core/kernels/libtfkernel ... undefined symbol

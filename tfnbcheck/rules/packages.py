@@ -14,6 +14,7 @@ from .advice import packages as advice
 from .base import Evidence, Note, Rule
 from .releases import FIRST_WITH_KERAS_3, FIRST_WITH_NUMPY_2
 from .shared import install
+from .wording import RESTART, pip
 
 # Limits that these releases need and did not declare: (package, first release that is free of it, limit).
 _UNDECLARED = (
@@ -66,7 +67,7 @@ def _limits(facts: Facts, dependency: Dependency) -> tuple[str, str]:
     asked = declared(tf.package, dependency.name)
     breaking = _breaking_limits(dependency, tf, asked)
     passed = [limit for limit in breaking if not fits(package.version, limit)]
-    return ",".join(filter(None, [asked, *passed])), ",".join(breaking)
+    return ",".join(filter(None, dict.fromkeys([asked, *passed]))), ",".join(breaking)
 
 
 def misfit(facts: Facts, dependency: Dependency) -> Note | None:
@@ -75,8 +76,8 @@ def misfit(facts: Facts, dependency: Dependency) -> Note | None:
         return None
     detail = f"{facts.release_name} needs `{dependency.name}{limits}`, and this environment has {version}."
     if fits(version, breaking):
-        title = f"{dependency.label} {version} is outside what {facts.release_name} was tested with"
-        return Note("degraded", title, f"{detail} It often works all the same.", quiet=True)
+        title = f"{facts.release_name} was not tested with {dependency.label} {version}"
+        return Note("degraded", title, f"{detail} It often still works.", quiet=True)
     return Note("broken", f"{facts.release_name} cannot run with {dependency.label} {version}", detail)
 
 
@@ -94,7 +95,7 @@ def _another_package(_: Evidence, facts: Facts | None) -> Note | None:
         return None
     title = f"A package does not work with NumPy {facts.packages['numpy'].version}"
     return Note(
-        title=title, detail="One of the packages that were being imported or called was made for another NumPy."
+        title=title, detail="A package that your code imported or called was made for another version of NumPy."
     )
 
 
@@ -107,10 +108,11 @@ RULES = (
     Rule(
         "numpy-incompatible",
         "NumPy does not fit this TensorFlow",
-        "TensorFlow was built for another NumPy. Releases up to 2.22 need one older than 2.6, those before 2.18 need "
-        "1.x, those before 2.6 need one older than 1.24, and each release has a minimum.",
-        'Run `pip install "numpy<2.6"`, or `"numpy<2"` before TensorFlow 2.18, and restart the kernel. If NumPy is too '
-        "old, reinstall your TensorFlow version so that pip picks one for it.",
+        "TensorFlow was built for another version of NumPy. TensorFlow 2.18 to 2.22 needs a NumPy older than 2.6. "
+        "TensorFlow 2.6 to 2.17 needs NumPy 1, and earlier releases need a NumPy older than 1.24. NumPy can also be "
+        "too old.",
+        f"Run {pip('numpy<2.6')}, or {pip('numpy<2')} if your TensorFlow is older than 2.18. {RESTART} If NumPy is "
+        "too old, install your version of TensorFlow again, so that pip chooses a NumPy for it.",
         blocks=True,
         broken="""
             A module that was compiled using NumPy 1.x cannot be run
@@ -155,10 +157,11 @@ RULES = (
     Rule(
         "protobuf-incompatible",
         "protobuf does not fit this TensorFlow",
-        "TensorFlow's generated code needs a certain range of the protobuf package, and another package moved it. "
-        "Releases up to 2.11 need 3.20 or older; from 2.18 they need a recent one.",
-        'Run `pip check` to see the range, install a protobuf inside it (up to 2.11: `pip install "protobuf<3.20"`), '
-        "and restart the kernel.",
+        "TensorFlow works only with certain versions of protobuf, and installing another package has changed that "
+        "version. TensorFlow 2.11 and earlier need protobuf 3.20 or older. TensorFlow 2.18 and later need a recent "
+        "one.",
+        "Run `%pip check` to see which versions TensorFlow accepts, and install one of them. For TensorFlow 2.11 and "
+        f"earlier, that is {pip('protobuf<3.20')}. {RESTART}",
         blocks=True,
         broken="""
             Descriptors cannot {not |}be created directly

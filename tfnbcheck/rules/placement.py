@@ -10,15 +10,16 @@ ON_CPU = Rule(
     "ran-on-cpu",
     "Code keeps the work on the CPU",
     'The GPU works, but `set_visible_devices` has hidden it, or the work ran inside `with tf.device("/CPU:0")`.',
-    "If you did not mean it, remove that line. After `set_visible_devices`, also restart the kernel.",
+    "If you want to use the GPU, remove that line. If it was `set_visible_devices`, also restart the kernel.",
     link="gpu",
 )
 GPUS_UNUSED = Rule(
     "gpus-unused",
     "Training used only some of the GPUs",
-    "A model runs on one GPU unless it is told otherwise. By default TensorFlow still takes the memory of them all.",
-    "To use them all, build and compile the model inside `tf.distribute.MirroredStrategy().scope()`, or use "
-    "`keras.distribution` on JAX. To leave them to others, set `CUDA_VISIBLE_DEVICES` before the import.",
+    "By default, a model runs on one GPU. TensorFlow still takes the memory of all of them.",
+    "To use all of them, build and compile the model inside `tf.distribute.MirroredStrategy().scope()`, or use "
+    "`keras.distribution` on JAX. To leave the unused GPUs to other people, set `CUDA_VISIBLE_DEVICES` before the "
+    "import.",
     link="none",
 )
 RULES = (ON_CPU, GPUS_UNUSED)
@@ -30,7 +31,7 @@ def hidden(visible: Visible) -> Measured:
     else:
         who = f"code that {visible.place} ran" if visible.place.cell else "code in this process"
     detail = f"The GPU works, but `{visible.call}` was called with no GPU in its list."
-    steps = "If you did not mean it, remove that call, and restart the kernel."
+    steps = "If you want to use the GPU, remove that call, and restart the kernel."
     if not visible.is_in_notebook:
         steps = f"Look for `{visible.call}` in the modules that it imports or calls. Remove it, and restart the kernel."
     return Measured(f"{visible.framework} runs on the CPU, because {who} hid the GPU", detail, steps)
@@ -41,7 +42,7 @@ def scoped(run: Run) -> Measured:
     if run.scope and run.scope.line:
         title += f", as {run.scope} asks" if run.scope.cell != run.cell else f", as its line {run.scope.line} asks"
     detail = "The GPU works, but the work was inside a `device` block that names the CPU."
-    return Measured(title, detail, "If you did not mean it, build the model and run it outside that block.")
+    return Measured(title, detail, "If you want to use the GPU, build the model and run it outside that block.")
 
 
 def unused(run: Run) -> Measured:

@@ -53,10 +53,11 @@ RULES = (
     Rule(
         "plugin-abi-mismatch",
         "A plug-in was built for another TensorFlow release",
-        "Packages with native ops (tensorflow-text, -io, -addons, -metal, Horovod) link to TensorFlow's C++ symbols, "
-        "which change with every release.",
-        "Install the plug-in's release that was made for your TensorFlow: tensorflow-text has TensorFlow's own number, "
-        "and the others list theirs on their pages. Rebuild your own ops. Uninstall a plug-in that you do not use.",
+        "Packages that add compiled operations to TensorFlow (tensorflow-text, tensorflow-io, tensorflow-addons, "
+        "tensorflow-metal, Horovod) use its C++ interface. That interface changes with every release.",
+        "Install the release of the plug-in that was made for your TensorFlow. tensorflow-text must have the same "
+        "version as TensorFlow, and the other plug-ins list their versions on their web pages. If the operations are "
+        "your own, compile them again. If you do not use the plug-in, uninstall it.",
         broken="""
             NotFoundError ... {undefined symbol|Symbol not found}
             {undefined symbol|Symbol not found}: {_ZN|_ZNK|_ZTIN|_ZTVN|_ZNR}{10tensorflow|3tsl|4absl|3xla}
@@ -86,12 +87,13 @@ RULES = (
     ),
     Rule(
         "op-library-missing",
-        "An op library's file is missing",
-        "TensorFlow was asked to load a library of ops that is not there. A frozen app (PyInstaller, cx_Freeze) "
-        "leaves such files out because no `import` names them; a package may have none for this system; or a custom "
-        "op was never compiled.",
-        "In a frozen app, upgrade `pyinstaller-hooks-contrib` or add the file with `--add-binary`, at the path shown "
-        "in the message. For a package, check that it supports this system. For your own op, compile it first.",
+        "A file with compiled operations is missing",
+        "TensorFlow was asked to load a library of operations, and the file is not there. There are three usual "
+        "reasons. A tool such as PyInstaller or cx_Freeze left it out of an app, because no `import` names it. Or the "
+        "package has no such file for this system. Or a custom operation was never compiled.",
+        "For an app made with PyInstaller, upgrade `pyinstaller-hooks-contrib`, or add the file with `--add-binary` "
+        "at the path that the message shows. For a package, check that it supports this system. For an operation of "
+        "your own, compile it first.",
         indirect=f"Op type not registered {{{PLUG_IN_OPS}}}"
         + """
             NotFoundError ... {.so|.dll|.dylib}: cannot open shared object file

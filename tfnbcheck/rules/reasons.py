@@ -9,6 +9,7 @@ from .releases import (
     ARM_LINUX,
     BLACKWELL,
     CONDA_WITHOUT_AVX,
+    FIRST_FOR_BLACKWELL,
     INTEL_MAC,
     LAST_ON_WINDOWS_GPUS,
     LAST_WITH_METAL,
@@ -20,9 +21,9 @@ from .releases import (
     Release,
 )
 from .stack import Stack, fits_card, fits_driver, fits_system, known_cards, own_python, platform
-from .wording import dotted, has_capability
+from .wording import KEEP_COMPILED, dotted, has_capability
 
-_CONTAINER = "Use a container that has a newer Linux inside, or another machine."
+_CONTAINER = "Use a container with a newer Linux, or use another machine."
 _NEWEST_CUDA = NEWEST.cuda or Cuda((), ())
 
 
@@ -41,18 +42,18 @@ def for_nothing(facts: Facts) -> str:
         return f"TensorFlow publishes no wheel for {system.description or system.os} on {system.machine}."
     if system.avx is False:
         advice = {
-            "linux": "Otherwise use conda-forge's TensorFlow 2.17, which does not need it: "
-            f"`conda create -n tf {CONDA_WITHOUT_AVX} ipykernel`.",
+            "linux": "Otherwise use conda-forge's TensorFlow 2.17, which does not need them: `conda create -n tf "
+            f"{CONDA_WITHOUT_AVX} ipykernel`.",
             "windows": "Otherwise use conda-forge's TensorFlow 2.17 inside WSL2, or another machine.",
         }.get(system.os, "")
         return (
-            "This CPU has no AVX, and every TensorFlow wheel since 1.6 crashes without it. In a virtual machine, set "
-            f"the CPU type to `host`. {advice}"
+            "This CPU has no AVX instructions, and every TensorFlow wheel since 1.6 crashes without them. In a "
+            f"virtual machine, set the CPU type to `host`. {advice}"
         ).strip()
     if not system.base_version:
         return (
-            "TensorFlow's wheels need glibc, and this system has another C library, as Alpine has. Use an image that "
-            "is based on Debian or Ubuntu."
+            "TensorFlow's wheels need the C library glibc, and this system has another one (Alpine Linux does, for "
+            "example). Use an image that is based on Debian or Ubuntu."
         )
     advice = "Update macOS." if system.os == "macos" else _CONTAINER
     found = dotted(system.base_version)
@@ -68,16 +69,18 @@ def _card(stack: Stack, cuda: Cuda, facts: Facts) -> Iterator[str]:
     cards, name = known_cards(facts), stack.release.name
     if not cards:
         yield (
-            "This machine has an NVIDIA card, but no working driver says which. This choice suits cards from compute "
-            f"capability {dotted(cuda.oldest_card)} on, with driver {cuda.first_driver} or later. Install or repair "
-            "the driver first, and ask again when `nvidia-smi` works."
+            "This machine has an NVIDIA card, but its model is not known, because no driver is working. This choice "
+            f"suits cards with compute capability {dotted(cuda.oldest_card)} or higher, and driver "
+            f"{cuda.first_driver} or later. Install or repair the driver first. When `nvidia-smi` works, run "
+            "`%tfcheck recommend` again."
         )
     elif cards[0][0] < _NEWEST_CUDA.oldest_card and cuda.platform == _NEWEST_CUDA.platform:
         yield f"{_has(facts)}. {name} has code for it, and {NEWEST.name} needs {dotted(_NEWEST_CUDA.oldest_card)}."
     elif cards[0][0] >= BLACKWELL:
         yield (
-            f"{_has(facts)}, which needs TensorFlow 2.21 or later. The driver compiles some of its code at first use, "
-            "so the first run is slow. Set `CUDA_CACHE_MAXSIZE=4294967296` to keep what it has compiled."
+            f"{_has(facts)}, which needs TensorFlow {dotted(FIRST_FOR_BLACKWELL)} or later. The driver compiles some "
+            "of its code when it is first used, so the first run is slow. To keep the compiled code, run `%env "
+            f"{KEEP_COMPILED}` before TensorFlow is imported."
         )
     else:
         yield f"{_has(facts)}, and {name} has code for it."
@@ -100,7 +103,10 @@ def _driver(stack: Stack, cuda: Cuda, facts: Facts) -> Iterator[str]:
 
 def _wsl(facts: Facts) -> Iterator[str]:
     if all(_NEWEST_CUDA.runs_on(card) for card, _ in known_cards(facts)[:1]):
-        yield f"In WSL2, {NEWEST.name} can use your card. Run `wsl --install`, and ask again from inside it."
+        yield (
+            f"In WSL2, {NEWEST.name} can use your card. Run `wsl --install` in PowerShell. Then run `%tfcheck "
+            "recommend` inside WSL2."
+        )
 
 
 def _unused_card(facts: Facts) -> Iterator[str]:
@@ -114,7 +120,10 @@ def _unused_card(facts: Facts) -> Iterator[str]:
             "container, or on a Jetson the wheel for your JetPack."
         )
     elif platform(facts) == WINDOWS:
-        yield f"On Windows itself, only {LAST_ON_WINDOWS_GPUS.name} and older use a GPU, and your card is newer."
+        yield (
+            f"Without WSL2, only {LAST_ON_WINDOWS_GPUS.name} and older can use a GPU on Windows, and your card is too "
+            "new for them."
+        )
         yield from _wsl(facts)
     elif cards and facts.system.os == "linux":
         yield f"{_has(facts)}, and no release that runs on this system has code for it. {_CONTAINER}"
@@ -124,11 +133,15 @@ def _mac(stack: Stack, facts: Facts) -> Iterator[str]:
     last = LAST_WITH_METAL
     if platform(facts) == INTEL_MAC:
         yield (
-            "TensorFlow 2.16 is the last series for Macs with an Intel processor, and it runs on the CPU. If this Mac "
-            "has an Apple chip, install a Python for arm64 and ask again: TensorFlow crashes in an Intel Python there."
+            "TensorFlow 2.16 is the last release for Macs with an Intel processor, and it runs on the CPU. If this "
+            "Mac has an Apple chip, TensorFlow will crash in this Python, which was built for Intel. In that case, "
+            "install a Python for arm64, and run `%tfcheck recommend` with it."
         )
     elif stack.release.metal:
-        yield f"tensorflow-metal {last.metal} gives TensorFlow the Mac's GPU. It does not load into any later release."
+        yield (
+            f"tensorflow-metal {last.metal} lets TensorFlow use the Mac's GPU. It does not work with any later "
+            "TensorFlow."
+        )
     else:
         yield (
             f"It runs on the CPU. The Mac's GPU needs {last.name} with tensorflow-metal {last.metal}, and "
@@ -155,7 +168,10 @@ def _device(stack: Stack, facts: Facts) -> Iterator[str]:
 def _python(stack: Stack, facts: Facts) -> Iterator[str]:
     own, release = own_python(facts), stack.release
     if not facts.process.is_usual_build:
-        yield "TensorFlow has wheels only for the usual 64-bit CPython: not for a 32-bit or free-threaded one, or PyPy."
+        yield (
+            "TensorFlow has wheels only for the usual 64-bit CPython. It has none for a 32-bit Python, a "
+            "free-threaded Python or PyPy."
+        )
     elif own != stack.python:
         yield f"{release.name} needs {pythons(release)}, and this is Python {dotted(own)}."
     elif NEWEST.runs_with(own) or not fits_system(NEWEST, facts):
@@ -166,7 +182,10 @@ def _python(stack: Stack, facts: Facts) -> Iterator[str]:
 
 def for_stack(stack: Stack, facts: Facts) -> Iterator[str]:
     if facts.faults:
-        yield "A part of this machine could not be read, so this choice may be wrong. `tfnbcheck report` says which."
+        yield (
+            "Some facts about this machine could not be read, so this choice may be wrong. `%tfcheck report` says "
+            "which."
+        )
     yield from _device(stack, facts)
     if platform(facts) in NEWEST.platforms and not fits_system(NEWEST, facts):
         needed, found = dotted(NEWEST.platforms[platform(facts)]), dotted(facts.system.base_version or ())

@@ -32,7 +32,7 @@ KEPT = {
     "pixi": "pixi manages this environment, and would undo a change that it did not make.",
     "poetry": "Poetry manages this environment, and would undo a change that it did not make.",
     "system": "This Python belongs to the system's package manager (PEP 668).",
-    "read-only": "You may not write to this environment.",
+    "read-only": "You do not have permission to write to this environment.",
 }
 
 
@@ -41,7 +41,11 @@ def _cudnn(cuda: Cuda, facts: Facts) -> Pin:
     if cards and min(cards) >= FIRST_CARD_OF_NEW_CUDNN:
         return TESTED_CUDNN
     first = dotted(FIRST_CARD_OF_NEW_CUDNN)
-    return Pin(OLD_CARDS_CUDNN, f"cuDNN is held back, because from {NEW_CUDNN} it has no code for cards below {first}.")
+    return Pin(
+        OLD_CARDS_CUDNN,
+        f"cuDNN must be older than {NEW_CUDNN}, because later releases have no code for cards below compute "
+        f"capability {first}.",
+    )
 
 
 def framework_requirements(distribution: str, version: str, facts: Facts) -> list[str]:
@@ -76,7 +80,7 @@ def _pins(stack: Stack, facts: Facts) -> Iterator[Pin]:
     yield from release.pins
     if not release.limits_numpy:
         limit = undeclared_limits("numpy", release.series)[-1]
-        why = f"NumPy is held below {limit[1:]}, because {release.name} cannot be imported with that or a later one."
+        why = f"NumPy must be older than {limit[1:]}, because {release.name} cannot be imported with a later one."
         yield Pin(f"numpy{limit}", why)
 
 
@@ -93,7 +97,7 @@ def _clash(stack: Stack, distribution: str, facts: Facts) -> str:
         others.append("tensorflow-metal")
     for name in others:
         if name in facts.versions:
-            return f"This environment has {name}, which cannot share an environment with it."
+            return f"This environment has {name}, which cannot be installed together with {stack.release.name}."
     return ""
 
 
@@ -148,8 +152,11 @@ def as_fix(found: Recommendation) -> Fix:
     if not found.requirements:
         return Fix("no-release", "No wheel runs on this machine", steps=" ".join(found.why))
     if found.needs_own_environment:
-        title = f"Make a kernel with {found.name} and Python {found.python}"
-        steps = "Run this, then choose the new kernel under Kernel > Change Kernel. This environment stays as it is."
+        title = f"Make an environment with {found.name} and Python {found.python}"
+        steps = (
+            "Run this. Then use the new environment's Python, or choose it in Jupyter under Kernel > Change Kernel. "
+            "The current environment stays as it is."
+        )
     else:
         title, steps = f"Install {found.name}", RUN_THEN_RESTART
     why = "`%tfcheck recommend` gives the reasons."

@@ -85,7 +85,10 @@ NEW_CUDNN, FIRST_CARD_OF_NEW_CUDNN = "9.11", (7, 5)  # it dropped Maxwell, Pasca
 OLD_CARDS_CUDNN = f"nvidia-cudnn-cu12<{NEW_CUDNN}"
 TESTED_CUDNN = Pin("nvidia-cudnn-cu12<9.30")
 _TESTED_KERAS = Pin("keras<3.17")
-_MISSES_CUPTI = "This release does not find CUPTI by itself. To profile, run `%tfcheck fix` before the import."
+_MISSES_CUPTI = (
+    "This release does not find the profiler's library, CUPTI. To profile, run `%tfcheck fix` before TensorFlow is "
+    "imported."
+)
 # Those of 2.14's `and-cuda` extra, less TensorRT, which it does not need and which has no wheel for Python 3.11.
 _CUDA_11_WHEELS = (
     "nvidia-cublas-cu11==11.11.3.6",
@@ -119,8 +122,8 @@ LAST_ON_WINDOWS_GPUS = Release(
         (8, 9),
         WINDOWS,
         extra="",
-        remark="No later release uses a GPU on Windows itself. This one also needs CUDA 11.2 and cuDNN 8.1, which "
-        "the command does not install. Get them from NVIDIA's archive.",
+        remark="No later release can use a GPU on Windows without WSL2. This one also needs CUDA 11.2 and cuDNN 8.1, "
+        "which the command does not install. Download them from NVIDIA's archive.",
     ),
     limits_numpy=False,
 )
@@ -140,7 +143,7 @@ RELEASES = (
         ((3, 9), (3, 12)),
         {LINUX: (2, 17), INTEL_MAC: (10, 15)},
         Cuda((12,), (5, 0), (9, 0), remark=_MISSES_CUPTI),
-        (Pin("keras==3.10.0", "Keras is held at 3.10.0, because Keras 3.16 cannot save a model with this release."),),
+        (Pin("keras==3.10.0", "Keras stays at 3.10.0, because Keras 3.16 cannot save a model with this release."),),
     ),
     Release(
         "2.14.1",

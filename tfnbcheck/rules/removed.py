@@ -9,14 +9,18 @@ from .wording import pip, sentences
 
 def _way_back(seen: Evidence) -> NextStep | None:
     part = next((part for part in PARTS if seen.says(part.word)), None)
-    return NextStep(sentences(f"Go back with {pip(part.requirement)}.", part.remark), part.title) if part else None
+    return (
+        NextStep(sentences(f"Install an earlier release: {pip(part.requirement)}.", part.remark), part.title)
+        if part
+        else None
+    )
 
 
 RULES = (
     Rule(
         "feature-removed",
         "The program needs a part that this release no longer has",
-        "It was written for an earlier release. No setting brings the part back.",
+        "The program was written for an earlier release. No setting can bring that part back.",
         "Install the last release that has it: TensorFlow 2.15 for Estimator, 2.17 for TensorRT, 1.15 for "
         "`tf.contrib`, and Transformers 4 for its TensorFlow models.",
         broken="""

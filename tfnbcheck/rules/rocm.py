@@ -15,7 +15,8 @@ RULES = (
     Rule(
         "rocm-unavailable",
         "This ROCm build of TensorFlow cannot reach the AMD GPU",
-        "ROCm is absent, is another release than this build was made for, or does not support the card.",
+        "There are three usual reasons: ROCm is not installed, this build was made for another release of ROCm, or "
+        "ROCm does not support the card.",
         "Check that `rocminfo` lists the card and that you are in the `render` and `video` groups. Install the "
         "`tensorflow-rocm` that AMD lists for your ROCm release.",
         blocks=True,

@@ -84,7 +84,10 @@ def _named(source: Source) -> str:
 
 def _how_to_feed_faster(source: Source) -> str:
     if source.workers > 1:
-        return f"Its {source.workers} workers do not keep up. Give it more, or do the slow work once, before training."
+        return (
+            f"Its {source.workers} workers are too slow. Give it more workers, or do the slow work once, before "
+            "training."
+        )
     return _FASTER[source.kind]
 
 
@@ -94,9 +97,11 @@ def _waited(run: Run, wait: Wait) -> Measured:
         detail = f"For {wait.seen.whole:.0%} of the time it waited for {source}."
     else:
         share = f"{wait.at_work.whole:.0%}"
-        detail = f"{source} was at work for {share} of the time, and no step can start before its batch is ready."
+        detail = f"{source} was working for {share} of the time, and no step can start before its batch is ready."
     title = (
-        f"Input held back {_this_run(run)}" if load is None else f"The GPU was busy for {load:.0%} of {_this_run(run)}"
+        f"Slow input delayed {_this_run(run)}"
+        if load is None
+        else f"The GPU was busy for {load:.0%} of {_this_run(run)}"
     )
     return Measured(title, detail, _how_to_feed_faster(wait.source))
 
@@ -126,7 +131,7 @@ def _how_to_compile_once(found: Retracing) -> str:
         return "A new `tf.function` is made for each call. Make it once, outside the loop."
     return (
         "It is traced again for each new shape and each new Python value. Pass numbers as tensors, such as "
-        "`tf.constant(step)`. For shapes that vary, give `tf.function` an `input_signature` with `None` for them."
+        "`tf.constant(step)`. If a dimension varies, give `tf.function` an `input_signature` that has `None` for it."
     )
 
 
@@ -170,11 +175,14 @@ def _throttled(run: Run) -> Measured | None:
         return None
     if gpu.too_hot >= gpu.lacks_power:
         why = "It was too hot" + (f" ({gpu.temperature} °C)." if gpu.temperature else ".")
-        steps = "Check its fans and the air flow, or tell whoever looks after the machine."
+        steps = "Check its fans and the air flow, or tell the administrator of the machine."
     else:
         why = "It did not get enough power."
-        steps = "Plug a laptop in. Otherwise check the power supply, and the limit that `nvidia-smi -q -d POWER` shows."
-    clock = f" Its clock fell to {gpu.clock:.0%} of the highest." if gpu.clock else ""
+        steps = (
+            "If this is a laptop, connect its charger. Otherwise check the power supply, and the limit that "
+            "`nvidia-smi -q -d POWER` shows."
+        )
+    clock = f" Its clock speed fell to {gpu.clock:.0%} of the maximum." if gpu.clock else ""
     return Measured(f"GPU {gpu.number} was slowed down for {_slowed(gpu):.0%} of {_this_run(run)}", why + clock, steps)
 
 
@@ -235,7 +243,7 @@ _CAUSES: Sequence[tuple[Rule, Callable[[Run], Measured | None]]] = (
         Rule(
             "retracing",
             "A function was compiled again and again",
-            "Each new shape, each new Python value and each new `tf.function` costs a trace or a compilation.",
+            "TensorFlow traces or compiles again for each new shape, each new Python value and each new `tf.function`.",
             "Make the function once, pass tensors, and pad the batches to a few fixed shapes.",
             link="none",
         ),
@@ -245,7 +253,7 @@ _CAUSES: Sequence[tuple[Rule, Callable[[Run], Measured | None]]] = (
         Rule(
             "eager-mode",
             "Eager mode was left on",
-            "It is meant for debugging. Python then runs one operation after another, and nothing is compiled.",
+            "Eager mode is for debugging. Python then runs one operation after another, and nothing is compiled.",
             "Remove `run_eagerly=True` from `compile`, and any `tf.config.run_functions_eagerly(True)`.",
             link="none",
         ),
@@ -276,7 +284,8 @@ _CAUSES: Sequence[tuple[Rule, Callable[[Run], Measured | None]]] = (
             "gpu-shared",
             "Other processes computed on the same GPU",
             "Processes take turns on a GPU, so each of them runs more slowly.",
-            "`%tfcheck` shows who they are. Wait for them, or choose another GPU with `CUDA_VISIBLE_DEVICES`.",
+            "Wait until they finish, or choose another GPU with `CUDA_VISIBLE_DEVICES`. `%tfcheck` shows which "
+            "processes they are.",
             link="none",
         ),
         _shared,

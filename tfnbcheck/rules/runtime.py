@@ -3,13 +3,14 @@
 from ..model.messages import Lifetime
 from .advice import running as advice
 from .base import Rule, native_only
+from .wording import env
 
 RULES = (
     Rule(
         "cuda-after-fork",
         "A forked process tried to use CUDA",
-        "CUDA does not survive `fork`: a child made after the parent touched the GPU cannot use it. That is how "
-        "`multiprocessing` starts workers on Linux before Python 3.14.",
+        "A process that was made with `fork` cannot use CUDA if its parent had already used the GPU. On Linux before "
+        "Python 3.14, `multiprocessing` makes its workers with `fork` by default.",
         'Use `multiprocessing.get_context("spawn")`, or import TensorFlow only inside the workers.',
         broken="""
             {CUDA_ERROR_NOT_INITIALIZED|cudaErrorInitializationError}
@@ -19,13 +20,14 @@ RULES = (
     ),
     Rule(
         "gpu-fault",
-        "A computation on the GPU faulted",
-        "After such a fault, every later CUDA call in the process fails too. An illegal address or a failed launch "
-        "comes from a bug in a kernel, mismatched libraries, or unstable hardware; a time-out from the display's "
-        "watchdog; and an ECC error from faulty GPU memory.",
-        "Restart the kernel. Run once with `CUDA_LAUNCH_BLOCKING=1` to find the op, and try a smaller batch. For a "
-        "time-out, use a GPU without a display. For ECC or random faults, check `nvidia-smi -q` and `dmesg`, and "
-        "remove any overclocking.",
+        "A computation on the GPU crashed",
+        'After this, every other CUDA call in the process fails too. "Illegal address" or "launch failed" comes from '
+        "a bug in GPU code, from libraries that do not match, or from unstable hardware. A time-out means that the "
+        "computation took too long for a GPU that also runs a display. An ECC error means that the GPU's memory is "
+        "faulty.",
+        "Restart the kernel, and try a smaller batch. To find the operation that fails, run "
+        f"{env('CUDA_LAUNCH_BLOCKING', '1')} before TensorFlow is imported. For a time-out, use a GPU without a "
+        "display. For ECC errors or random crashes, check `nvidia-smi -q` and `dmesg`, and remove any overclocking.",
         link="gpu",
         lifetime=Lifetime.PROCESS,
         broken="""
@@ -47,10 +49,11 @@ RULES = (
     Rule(
         "gpu-wrong-results",
         "The GPU's results differ from the CPU's",
-        "`verify` ran the same computation on both and got different answers, so nothing trained on this GPU can be "
-        "trusted. The driver or a CUDA library is damaged or mismatched, or the card is faulty.",
-        "Reinstall the driver and TensorFlow's CUDA wheels, remove any overclocking, and run `verify` again. If it "
-        "still differs, test the card in another program.",
+        "`%tfcheck verify` ran the same computation on both, and got different answers. So you cannot trust anything "
+        "that was trained on this GPU. The driver or a CUDA library is damaged or has the wrong version, or the card "
+        "is faulty.",
+        "Install the driver and TensorFlow's CUDA wheels again, and remove any overclocking. Then run `%tfcheck "
+        "verify` again. If the results still differ, test the card with another program.",
         link="gpu",
         reads=native_only,
         broken="verify: ... differs from the CPU",
@@ -58,11 +61,12 @@ RULES = (
     Rule(
         "nccl-failure",
         "NCCL failed, so the GPUs cannot exchange data",
-        "`MirroredStrategy` uses NCCL by default. Windows builds do not have it; on Linux it fails when shared memory "
-        "is short, peer-to-peer access is broken, or the library is missing.",
+        "`MirroredStrategy` uses the NCCL library by default. Builds for Windows do not have it. On Linux, it fails "
+        "if there is too little shared memory, if the GPUs cannot reach each other directly (peer-to-peer), or if the "
+        "library is missing.",
         "Pass `cross_device_ops=tf.distribute.HierarchicalCopyAllReduce()` or `ReductionToOneDevice()` to the "
-        "strategy. On Linux, `NCCL_DEBUG=INFO` shows the reason. For more shared memory, add `--shm-size=1g` in "
-        "Docker or Podman; in Kubernetes, mount an `emptyDir` with `medium: Memory` at `/dev/shm`.",
+        f"strategy. On Linux, {env('NCCL_DEBUG', 'INFO')} makes NCCL print the reason. For more shared memory, add "
+        "`--shm-size=1g` in Docker or Podman. In Kubernetes, mount an `emptyDir` with `medium: Memory` at `/dev/shm`.",
         link="libraries",
         broken="""
             {No OpKernel was registered to support Op|Op type not registered|No registered} {NcclAllReduce|NcclReduce}

@@ -112,7 +112,8 @@ def switch_kernel(executable: str) -> Fix:
     python = f'"{executable}"' if " " in executable else executable
     return Fix(
         "switch-kernel",
-        "Use the other environment as the kernel",
-        steps="Register it, reload the page, and choose it under Kernel > Change Kernel.",
+        "Use the other environment",
+        steps="For a script, run it with that Python. For a notebook, run these commands in a terminal, reload the "
+        "page, and choose `tensorflow` under Kernel > Change Kernel.",
         commands=(f"{python} -m pip install ipykernel", f"{python} -m ipykernel install --user --name tensorflow"),
     )

@@ -12,13 +12,18 @@ from .reasons import pythons
 from .recommendation import as_fix, recommend
 from .releases import CONDA_WITHOUT_AVX, LAST_CONDA_WITHOUT_AVX, NEWEST
 from .shared import install, switch_kernel
+from .wording import in_backticks
 
 
 def _absent(facts: Facts) -> Note | None:
     if facts.install or facts.damage or facts.faults:
         return None
     if facts.impostor:
-        return Note("broken", "A file of yours hides TensorFlow", f"`import tensorflow` gives `{facts.impostor}`.")
+        return Note(
+            "broken",
+            "A file of yours hides TensorFlow",
+            f"`import tensorflow` loads `{facts.impostor}` in place of TensorFlow.",
+        )
     detail = f"This Python is `{facts.process.executable}`, and TensorFlow is not installed for it."
     if not facts.elsewhere:
         return Note("broken", "TensorFlow is not installed in this environment", detail)
@@ -26,8 +31,8 @@ def _absent(facts: Facts) -> Note | None:
     return Note(
         "broken",
         "TensorFlow is installed, but for another Python",
-        f"{detail} TensorFlow {other.version} is installed for `{other.executable}`, which is why it can work "
-        "in a terminal and not here.",
+        f"{detail} TensorFlow {other.version} is installed for `{other.executable}`. That is why the import can work "
+        "in another place and fail here.",
     )
 
 
@@ -37,7 +42,7 @@ def _installed_since(_: Evidence, facts: Facts | None) -> Note | None:
 
 def _get_tensorflow(facts: Facts) -> Iterator[Fix]:
     if facts.impostor:
-        yield Fix("rename-file", "Rename that file", steps="Give it any other name, and restart the kernel.")
+        yield Fix("rename-file", "Rename that file", steps="Give the file any other name, and restart the kernel.")
     elif facts.install is None:
         found = recommend(facts)
         if found.requirements and not found.needs_own_environment:
@@ -52,20 +57,24 @@ def _no_avx(facts: Facts) -> Note | None:
         return None
     if facts.install.package.installer == "conda" and facts.install.release <= LAST_CONDA_WITHOUT_AVX:
         return None
-    return Note("broken", f"Importing {facts.release_name} will kill the kernel: this CPU has no AVX")
+    return Note("broken", f"Importing {facts.release_name} will crash Python: this CPU has no AVX")
 
 
 def _has_avx(_: Evidence, facts: Facts | None) -> Note | None:
     if facts is None or not facts.system.avx:
         return None
-    detail = "This CPU has AVX, so the code was built for still newer instructions (AVX2, AVX-512), or it is damaged."
-    return Note(None if facts.process.ended else "harmless", "Native code hit an illegal instruction", detail)
+    detail = "This CPU has AVX. So the code needs even newer instructions (AVX2 or AVX-512), or it is damaged."
+    return Note(
+        None if facts.process.ended else "harmless",
+        "Compiled code used an instruction that this CPU does not have",
+        detail,
+    )
 
 
 def _no_runtime(facts: Facts) -> Note | None:
     if not facts.missing_runtime:
         return None
-    detail = f"It needs `{'` and `'.join(facts.missing_runtime)}`, of the Microsoft Visual C++ runtime."
+    detail = f"It needs {in_backticks(facts.missing_runtime)} from the Microsoft Visual C++ runtime."
     return Note("broken", f"{facts.release_name} cannot be imported: the Visual C++ runtime is missing", detail)
 
 
@@ -78,10 +87,10 @@ RULES = (
     Rule(
         "tensorflow-missing",
         "TensorFlow is not installed in this environment",
-        "The Python that ran this has no TensorFlow. If it imports in a terminal, the notebook's kernel is another "
-        "Python: compare `sys.executable` in both.",
-        "Run `%tfcheck recommend` in the notebook, which gives the `%pip install` line for this machine, or change to "
-        f"the kernel that has it. If pip finds no version: {NEWEST.name} needs a 64-bit {pythons(NEWEST)}.",
+        "The Python that ran this code has no TensorFlow. If the import works in another place, such as a terminal, "
+        "that place uses another Python. To see which, print `sys.executable` in both.",
+        "Run `%tfcheck recommend`, which gives the install command for this machine. Or use the Python that already "
+        f"has TensorFlow. If pip finds no version, check your Python: {NEWEST.name} needs a 64-bit {pythons(NEWEST)}.",
         blocks=True,
         broken="""
             No module named {tensorflow|tensorflow_gpu}$
@@ -99,10 +108,11 @@ RULES = (
     Rule(
         "wrong-architecture",
         "This TensorFlow was built for another processor or system",
-        "Its native files cannot run here. The usual causes are an Intel Python on an Apple Silicon Mac, a 32-bit "
-        "Python on Windows, and packages copied from another machine.",
-        'Check `python -c "import platform; print(platform.machine(), platform.architecture())"`. Install a 64-bit '
-        "Python that is native to this processor, make a new environment with it, and install TensorFlow there.",
+        "Its compiled files cannot run here. The usual causes are a Python for Intel on a Mac with an Apple chip, a "
+        "32-bit Python on Windows, and packages that were copied from another machine.",
+        "Install a 64-bit Python that was built for this processor. Make a new environment with it, and install "
+        "TensorFlow there. In Python, `platform.machine()` and `platform.architecture()` show what your Python was "
+        "built for.",
         blocks=True,
         broken="""
             {tensorflow*|pywrap*} ... {invalid ELF header|wrong ELF class|ELF file's phentsize|unknown file type}
@@ -127,11 +137,12 @@ RULES = (
     Rule(
         "cpu-no-avx",
         "This CPU lacks the AVX instructions that TensorFlow needs",
-        "Every official build since 1.6 uses AVX, and stops with an illegal instruction (on Windows, code 3221225501 "
-        "or -1073741795) where it is missing: on Celeron, Pentium and Atom processors, in virtual machines that hide "
-        "it, and in x86 emulation on an Apple Silicon Mac. Reinstalling does not help.",
-        "In a virtual machine, set the CPU type to `host`. On a Mac, use an arm64 Python. Otherwise take a build made "
-        f"without AVX, such as `conda install {CONDA_WITHOUT_AVX}`, or use another machine.",
+        'Every official build since TensorFlow 1.6 uses AVX. Without AVX, it crashes with "illegal instruction" (on '
+        "Windows, code 3221225501 or -1073741795). Celeron, Pentium and Atom processors often lack AVX. Some virtual "
+        "machines hide it, and so does x86 emulation on a Mac with an Apple chip. Installing TensorFlow again does "
+        "not help.",
+        "In a virtual machine, set the CPU type to `host`. On a Mac, use an arm64 Python. Otherwise install a build "
+        f"that does not need AVX, with `%conda install {CONDA_WITHOUT_AVX}`, or use another machine.",
         blocks=True,
         reads=lambda origin: native_only(origin) or origin.importing,  # Windows reports it as a DLL that fails to load
         broken="""
@@ -153,10 +164,12 @@ RULES = (
     Rule(
         "system-library-too-old",
         "A system library is too old for this TensorFlow",
-        "It was built against a newer C library (GLIBC) or C++ library (GLIBCXX, CXXABI) than the one that was loaded.",
-        "For GLIBCXX or CXXABI, run `conda install -c conda-forge libstdcxx-ng` and restart. For GLIBC, "
-        "`%tfcheck recommend` names the newest release that this system can run: TensorFlow 2.20 needs only glibc "
-        "2.17. Otherwise use a container. Never install glibc by hand: it can leave the system unusable.",
+        "This TensorFlow needs a newer C library (GLIBC) or C++ library (GLIBCXX, CXXABI) than the one that was "
+        "loaded.",
+        "If the message names GLIBCXX or CXXABI, run `%conda install -c conda-forge libstdcxx-ng`, and restart the "
+        "kernel. If it names GLIBC, run `%tfcheck recommend`, which names the newest release for this system "
+        "(TensorFlow 2.20 needs only glibc 2.17), or use a container. Never install glibc yourself, because that can "
+        "break the whole system.",
         blocks=True,
         broken="""
             {GLIBC|GLIBCXX|CXXABI}_ ... not found
@@ -171,8 +184,8 @@ RULES = (
     Rule(
         "native-dll-load-failed",
         "Windows cannot load TensorFlow's own DLL",
-        "Windows does not say what is missing. Most often the Microsoft Visual C++ runtime is absent or old, or "
-        "another package loaded its own older copy first. A CPU without AVX gives the same message.",
+        "Windows does not say what is missing. Most often, the Microsoft Visual C++ runtime is missing or too old, or "
+        "another package has loaded its own older copy first. A CPU without AVX gives the same message.",
         "Install the latest x64 Visual C++ Redistributable (https://aka.ms/vs/17/release/vc_redist.x64.exe) and "
         "restart the kernel. If it still fails, import TensorFlow before any other package, and check that Python is "
         "64-bit and that the CPU has AVX.",

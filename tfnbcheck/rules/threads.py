@@ -10,8 +10,9 @@ def _for_jax(seen: Evidence) -> NextStep | None:
     if not is_jax(seen.machine):
         return None
     return NextStep(
-        "Give the process fewer cores, such as with `taskset -c 0-7 python …`, and set `OMP_NUM_THREADS=1` and "
-        "`OPENBLAS_NUM_THREADS=1`. Or raise the limit: `ulimit -u`, or `--pids-limit` in Docker."
+        "Give the process fewer cores, for example by starting Python with `taskset -c 0-7`, and set "
+        "`OMP_NUM_THREADS=1` and `OPENBLAS_NUM_THREADS=1` before it starts. Or raise the limit on threads, with "
+        "`ulimit -u`, or with `--pids-limit` in Docker."
     )
 
 
@@ -19,10 +20,10 @@ RULES = (
     Rule(
         "thread-limit",
         "The system did not allow another thread",
-        "Several threads are started for each core of the machine. On a large shared node or in a container, that can "
-        "be more than one user or job may have.",
+        "The program starts several threads for each core of the machine. On a large shared machine or in a "
+        "container, that can be more threads than one user or job is allowed to have.",
         "Before Python starts, set `TF_NUM_INTEROP_THREADS=2`, `TF_NUM_INTRAOP_THREADS=4` and `OMP_NUM_THREADS=4`. Or "
-        "raise the limit: `ulimit -u`, or `--pids-limit` in Docker.",
+        "raise the limit on threads, with `ulimit -u`, or with `--pids-limit` in Docker.",
         broken="""
             creation via pthread_create() failed
             pthread_create failed

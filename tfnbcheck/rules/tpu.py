@@ -4,21 +4,25 @@ from __future__ import annotations
 
 from .advice.tailoring import in_step, is_jax
 from .base import Evidence, NextStep, Rule
-from .wording import pip
+from .wording import pip, pip_command
+
+_TPU_WHEELS = "https://storage.googleapis.com/libtpu-tf-releases/index.html"
 
 
 def _tpu_build(seen: Evidence) -> NextStep:
     if seen.says("in use|busy|lockfile"):
-        steps = "End the other process or notebook that holds the TPU. Only one process, and one framework, can use it."
+        steps = (
+            "Stop the other program or notebook that uses the TPU. Only one process, and one framework, can use it at "
+            "a time."
+        )
         return NextStep(steps, "Another process holds the TPU")
     if is_jax(seen.machine) or seen.says("backend"):
         steps = f"On a TPU runtime, run {pip('jax[tpu]', upgrade=True)}. On any other machine, unset `JAX_PLATFORMS`."
         return NextStep(steps)
     return NextStep(
         "On a TPU runtime, replace `tensorflow` with its TPU build: "
-        f"{pip(in_step('tensorflow-tpu', seen.machine))}, with "
-        "`-f https://storage.googleapis.com/libtpu-tf-releases/index.html`. Then restart, and connect with "
-        '`TPUClusterResolver(tpu="local")`.'
+        f"`{pip_command([in_step('tensorflow-tpu', seen.machine)], '-f', _TPU_WHEELS)}`. Then restart the kernel, and "
+        'connect with `TPUClusterResolver(tpu="local")`.'
     )
 
 
@@ -26,7 +30,8 @@ RULES = (
     Rule(
         "tpu-unavailable",
         "The TPU cannot be used",
-        "The ordinary builds have no TPU support, and the runtime must have a TPU that no other process holds.",
+        "A TPU needs a special build of the framework. The machine must also have a TPU that no other process is "
+        "using.",
         "Choose a TPU runtime, and install the TPU build: `tensorflow-tpu`, or `jax[tpu]`.",
         link="none",
         broken="""

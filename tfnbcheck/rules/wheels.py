@@ -14,7 +14,7 @@ from ..model.requirements import name_in
 from ..probes import cuda
 from .base import Note
 from .shared import cuda_wheels, driver_predates, install, wants_cuda
-from .wording import in_backticks, listed, pip_command
+from .wording import RUN_THEN_RESTART, in_backticks, listed, pip_command
 
 
 def _spoilt(facts: Facts, *parts: str) -> list[SpoiltWheel]:
@@ -42,14 +42,14 @@ def what_happened(wheel: SpoiltWheel) -> str:
     own = wheel.package.name
     if wheel.twin is None:
         return (
-            f"`{own}` is still listed as installed. The usual reason is that a wheel which shares its files has been "
-            "uninstalled, such as the one that PyTorch brings for another version of CUDA."
+            f"`{own}` is still listed as installed. Usually this means that another package with the same files was "
+            "uninstalled, such as the one that PyTorch installs for another version of CUDA."
         )
     if wheel.users:
-        origin = f"{_name(wheel.users[0])} brought `{wheel.twin.name}`, which"
+        origin = f"{_name(wheel.users[0])} installed `{wheel.twin.name}`, which"
     else:
         origin = f"`{wheel.twin.name}`, which usually comes with PyTorch,"
-    return f"{origin} wrote over the files of `{own}`."
+    return f"{origin} overwrote the files of `{own}`."
 
 
 def effect_on_others(wheels: Sequence[SpoiltWheel], framework: str) -> str:
@@ -60,7 +60,8 @@ def effect_on_others(wheels: Sequence[SpoiltWheel], framework: str) -> str:
         return ""
     return (
         f"After the repair, {listed(users)} will get {framework}'s files in place of those of "
-        f"{in_backticks(twin.name for twin in twins)}, and may stop working. Only separate environments suit both."
+        f"{in_backticks(twin.name for twin in twins)}, and may stop working. To use both, give each its own "
+        "environment."
     )
 
 
@@ -71,7 +72,7 @@ def install_again(facts: Facts, requirements: Sequence[str], deadline: Deadline)
     wanted = dict.fromkeys([*requirements, *(line for line in cuda_wheels(facts) if name_in(line) in names)])
     yield install("reinstall-libraries", "Install NVIDIA's wheels again", wanted, deadline)
     command = pip_command(wanted, "--force-reinstall", "--no-deps")
-    steps = "A plain `pip install` changes nothing here. Run this, then restart the kernel."
+    steps = f"A plain install changes nothing here, because pip lists them as installed. {RUN_THEN_RESTART}"
     yield Fix("reinstall-by-hand", "Install them again yourself", steps=steps, commands=(command,))
 
 
@@ -85,7 +86,10 @@ def lost_nccl(facts: Facts) -> Note | None:
     wheel = _nccl(facts)
     if wheel is None or wheel.twin:
         return None
-    detail = f"`{wheel.lost[0]}` is gone. {what_happened(wheel)} Training on one GPU works, and on several it fails."
+    detail = (
+        f"`{wheel.lost[0]}` is missing. {what_happened(wheel)} Training on one GPU works, but training on several "
+        "GPUs fails."
+    )
     return Note("degraded", f"{facts.release_name} will not find NCCL", detail)
 
 
@@ -95,7 +99,10 @@ def overwritten_nccl(facts: Facts) -> Note | None:
         return None
     built_for = wheel.twin.name.rpartition("-cu")[2]
     if driver_predates(facts, built_for):
-        effect = f"Driver {facts.driver.version} stops at CUDA {facts.driver.cuda}, so training on several GPUs fails."
+        effect = (
+            f"Driver {facts.driver.version} supports CUDA only up to {facts.driver.cuda}, so training on several GPUs "
+            "fails."
+        )
     else:
         effect = "Training on several GPUs may fail."
     detail = f"{what_happened(wheel)} {effect} One GPU is not affected. {effect_on_others([wheel], facts.framework)}"

@@ -11,9 +11,10 @@ from typing import Iterable, Sequence
 from ..model.code import Code
 from ..model.machine import Gpu
 
-FIX = "`%tfcheck fix` (in a script, `tfnbcheck.fix()`)"
-RESTART = "Then restart Python."
+FIX = "`%tfcheck fix`"
+RESTART = "Then restart the kernel."
 RUN_THEN_RESTART = "Run this, then restart the kernel."
+NEW_TERMINAL = "Then start Jupyter or your program again, from a new terminal."  # the loader reads its path only once
 TESTED_BUILDS = "https://www.tensorflow.org/install/source#gpu"
 PYTORCH_BUILDS = "https://pytorch.org/get-started/locally/"
 KEEP_COMPILED = "CUDA_CACHE_MAXSIZE=4294967296"  # the largest that the driver takes
@@ -45,6 +46,16 @@ def span_of(code: Code) -> str:
     return f"{dotted(code.oldest)} to {dotted(code.newest)}"
 
 
+def lower_first(sentence: str) -> str:
+    """For a sentence that continues another."""
+    return sentence[:1].lower() + sentence[1:]
+
+
+def env(name: str, value: str) -> str:
+    """Only for a variable that still counts when it is set after Python has started."""
+    return f"`%env {name}={value}`"
+
+
 def pip_command(requirements: Iterable[str], *options: str) -> str:
     """For a fix's `commands`. A requirement is quoted unless it is only a name."""
     words = [one if one.replace("-", "").replace("_", "").isalnum() else f'"{one}"' for one in requirements]
@@ -58,4 +69,4 @@ def pip(*requirements: str, upgrade: bool = False, again: bool = False) -> str:
         options.append("-U")
     if again:
         options.append("--force-reinstall")
-    return f"`{pip_command(requirements, *options)[1:]}`"
+    return f"`{pip_command(requirements, *options)}`"

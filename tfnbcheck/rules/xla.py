@@ -19,6 +19,7 @@ from .architecture import working_gpus
 from .base import Evidence, Note, Rule
 from .releases import BLACKWELL
 from .shared import cuda_wheels, install, set_variable
+from .wording import FIX, pip
 
 # The list of folders that follows a complaint about either file.
 _SEARCHED = r"(?:.{0,200}\.cc:\d+\] )?(?:Searched for CUDA in|You can choose the search directory|  \S{0,999}\s?$)"
@@ -56,7 +57,10 @@ def _driver_shortfall(version: tuple[int, ...], facts: Facts) -> _Shortfall | No
     if not offered or version[:1] <= max(offered, built):
         return None
     driver = f"driver {facts.driver.version}".strip()
-    effect = f"That driver stops at CUDA {facts.driver.cuda}, and may not load what this ptxas makes"
+    effect = (
+        f"That driver supports CUDA only up to {facts.driver.cuda}, and may not be able to load the code that this "
+        "ptxas makes"
+    )
     return _Shortfall(f"is too new for {driver}. {effect}")
 
 
@@ -68,7 +72,7 @@ def _shortfall(toolkit: Toolkit, facts: Facts) -> _Shortfall | None:
         if release >= since and version < oldest:
             return _Shortfall("is older than the {}.{} that XLA needs".format(*oldest))
     if toolkit.version == "12.3.103" and release >= (2, 16):
-        return _Shortfall("has a bug, for which XLA refuses it")
+        return _Shortfall("has a known bug, so XLA refuses to use it")
     for_cards = (_card_shortfall(version, gpu) for gpu in working_gpus(facts))
     return next(filter(None, for_cards), None) or _driver_shortfall(version, facts)
 
@@ -161,30 +165,30 @@ def _no_ptxas(facts: Facts) -> Note | None:
     if facts.xla is None or facts.xla.ptxas:
         return None
     detail = f"XLA needs NVIDIA's assembler, `ptxas`. {_where(spare.ptxas for spare in facts.xla.spares)}"
-    return _foreseen(facts, "will not find ptxas", detail, "A function compiled with XLA then kills the kernel.")
+    return _foreseen(facts, "will not find ptxas", detail, "A function that is compiled with XLA then crashes Python.")
 
 
 def _wrong_ptxas(facts: Facts) -> Note | None:
     ptxas = facts.xla and facts.xla.ptxas
     if not ptxas or not (shortfall := _shortfall(ptxas, facts)):
         return None
-    detail = f"It takes `{ptxas.ptxas}`, version {ptxas.version}, which {shortfall.reason}."
+    detail = f"It finds `{ptxas.ptxas}` first. That is version {ptxas.version}, which {shortfall.reason}."
     return _foreseen(facts, "will use the wrong ptxas", detail)
 
 
 def _flag_name(seen: Evidence, _: Facts | None) -> Note | None:
     found = re.search(r"in ((?:TF_)?XLA_FLAGS): (-{0,2}\w{1,80})", seen.text)
-    return Note(title=f"{found[1]} holds a flag that XLA does not know: {found[2]}") if found else None
+    return Note(title=f"{found[1]} has a flag that XLA does not know: {found[2]}") if found else None
 
 
 RULES = (
     Rule(
         "xla-flag-unknown",
         "XLA was given a flag that it does not know",
-        "XLA ends the process when `XLA_FLAGS` or `TF_XLA_FLAGS` holds anything but its own flags. Flags come and go "
-        "between releases, and a path with a space counts as two words unless it is quoted.",
-        "Remove the flag from the variable, wherever it is set (a cell, the kernel's settings or your shell), and "
-        "restart the kernel.",
+        "XLA ends the process if `XLA_FLAGS` or `TF_XLA_FLAGS` contains anything that is not one of its flags. Each "
+        "release adds and removes flags. A path that has a space counts as two flags, unless it is in quotes.",
+        "Remove the flag from that variable, and restart the kernel. The variable may be set in your code, in your "
+        "shell, or in Jupyter's `kernel.json`.",
         link="xla",
         broken="""
             Unknown {flag|flags} in {XLA_FLAGS|TF_XLA_FLAGS}
@@ -199,10 +203,10 @@ RULES = (
         "libdevice-missing",
         "XLA cannot find libdevice",
         "XLA needs `libdevice.10.bc`, a file of the CUDA toolkit, to compile maths functions for the GPU. The GPU "
-        "itself is fine, but Keras's optimisers and compiled functions fail. Setting `CUDA_DIR` does nothing.",
-        "Install the nvcc wheel for your CUDA (`nvidia-cuda-nvcc-cu12`, or `-cu11` up to TensorFlow 2.14). Before the "
-        "first operation, set `XLA_FLAGS=--xla_gpu_cuda_data_dir=FOLDER`, where FOLDER contains `nvvm/libdevice`. "
-        "`%tfcheck fix` (in a script, `tfnbcheck.fix()`) finds the folder for you.",
+        "itself works, but Keras's optimisers and compiled functions fail. Setting `CUDA_DIR` does not help.",
+        f"Run {pip('nvidia-cuda-nvcc-cu12')} (up to TensorFlow 2.14, `-cu11` in place of `-cu12`). Then run {FIX} "
+        "before the first operation. It sets `XLA_FLAGS=--xla_gpu_cuda_data_dir=FOLDER`, where FOLDER is the folder "
+        "that contains `nvvm/libdevice`.",
         link="xla",
         lifetime=Lifetime.PROCESS,
         broken="""
@@ -223,10 +227,11 @@ RULES = (
     Rule(
         "ptxas-too-old",
         "The ptxas that XLA found does not fit",
-        "XLA takes the first `ptxas` that it finds, and a system toolkit comes before the wheel. This one is too old "
-        "for XLA or the card, or too new for the card or the driver. Compiles fail, are slow, or give wrong code.",
-        "Install the nvcc wheel for your CUDA (`pip install -U nvidia-cuda-nvcc-cu12`) and put its `bin` folder first "
-        "on `PATH`. `%tfcheck fix` (in a script, `tfnbcheck.fix()`) does that for you.",
+        "`ptxas` is NVIDIA's assembler. XLA uses the first one that it finds, and it looks in the system's CUDA "
+        "toolkit before the pip packages. This one is too old for XLA or the card, or too new for the card or the "
+        "driver. So compiling fails, is slow, or gives wrong code.",
+        f"Run {pip('nvidia-cuda-nvcc-cu12', upgrade=True)}, or install that package for your version of CUDA. Then "
+        f"run {FIX}, which puts its `bin` folder first on `PATH`.",
         link="xla",
         lifetime=Lifetime.PROCESS,
         broken="""
@@ -254,12 +259,11 @@ RULES = (
     Rule(
         "ptxas-missing",
         "TensorFlow cannot find ptxas",
-        "`ptxas` (`ptxas.exe`) is NVIDIA's assembler, a part of the CUDA toolkit that conda's `cudatoolkit` lacks. "
-        "Without it, TensorFlow lets the driver compile, which is slower to start and gives the same results; but a "
-        "function compiled with XLA fails, and up to 2.15 it kills the process.",
-        "Put the `bin` folder of the CUDA toolkit that your TensorFlow was built for on `PATH`, or install ptxas "
-        "alone: `pip install nvidia-cuda-nvcc-cu12` (`-cu11` up to TensorFlow 2.14), then run `%tfcheck fix` (in a "
-        "script, `tfnbcheck.fix()`).",
+        "`ptxas` (`ptxas.exe`) is NVIDIA's assembler. It is a part of the CUDA toolkit, but conda's `cudatoolkit` "
+        "does not have it. Without it, TensorFlow lets the driver compile, which starts more slowly and gives the "
+        "same results. But a function that is compiled with XLA fails. Up to TensorFlow 2.15, that crashes Python.",
+        f"Run {pip('nvidia-cuda-nvcc-cu12')} (up to TensorFlow 2.14, `-cu11` in place of `-cu12`), and then {FIX}. "
+        "Or, if you have the CUDA toolkit that your TensorFlow was built for, add its `bin` folder to `PATH`.",
         link="xla",
         lifetime=Lifetime.XLA_TOOLS,
         broken="""

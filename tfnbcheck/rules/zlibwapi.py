@@ -10,6 +10,7 @@ from ..model.messages import Lifetime
 from ..model.versions import numbers
 from .base import Note, Rule
 from .shared import load
+from .wording import RESTART
 
 
 def _lacks_zlib(facts: Facts) -> Library | None:
@@ -21,10 +22,19 @@ def _no_zlib(facts: Facts) -> Note | None:
     zlib = _lacks_zlib(facts)
     if zlib is None:
         return None
-    where = f"is installed (`{zlib.spare}`) but not on `PATH`" if zlib.spare else "is not installed, or is 32-bit"
+    where = (
+        f"is installed (`{zlib.spare}`), but its folder is not on `PATH`"
+        if zlib.spare
+        else "is not installed, or is a 32-bit file"
+    )
     if any(one.name == "cudnn" and numbers(one.version) >= (8, 9, 4) for one in facts.libraries):
-        return Note("degraded", "cuDNN may need zlibwapi.dll", f"It {where}. Late 8.9 builds do without.", quiet=True)
-    return Note("broken", detail=f"It {where}, so the first convolution will kill the kernel.")
+        return Note(
+            "degraded",
+            "cuDNN may need zlibwapi.dll",
+            f"That file {where}. The last builds of cuDNN 8.9 do not need it.",
+            quiet=True,
+        )
+    return Note("broken", detail=f"That file {where}. So the first convolution will crash Python.")
 
 
 def _reach_zlib(facts: Facts) -> Iterator[Fix]:
@@ -37,10 +47,10 @@ RULES = (
     Rule(
         "zlib-missing",
         "cuDNN needs zlibwapi.dll",
-        "On Windows, cuDNN 8.3 to 8.9 loads `zlibwapi.dll`, which it does not include, and ends the process at the "
-        "first convolution if the file is missing or 32-bit.",
-        "Put a 64-bit `zlibwapi.dll` in a folder on `PATH` (`conda install -c conda-forge zlib-wapi` has one), or use "
-        "cuDNN 8.1, which does not need it. Then restart the kernel.",
+        "On Windows, cuDNN 8.3 to 8.9 needs `zlibwapi.dll`, but does not include it. If the file is missing or is a "
+        "32-bit one, Python crashes at the first convolution.",
+        "Put a 64-bit `zlibwapi.dll` in a folder that is on `PATH`. `%conda install -c conda-forge zlib-wapi` "
+        f"installs one. Or use cuDNN 8.1, which does not need it. {RESTART}",
         link="cudnn",
         lifetime=Lifetime.PROCESS,
         broken="""

@@ -8,7 +8,10 @@ from ..model.fixes import Fix
 
 def changes(facts: Facts, way_back: Fix | None) -> str:
     if not facts.history:
-        return f"{facts.framework} has not yet been seen to work here. That is noted in a notebook, and by `verify`."
+        return (
+            f"{facts.framework} has not yet been seen to work here. tfnbcheck records that when a notebook computes "
+            "with it, and when `%tfcheck verify` passes."
+        )
     latest, earlier, lines = facts.history[0], facts.last_good, []
     if earlier is not latest:
         lines.append(f"Nothing has changed since {facts.framework} last worked here, on {latest.day}.")

@@ -19,7 +19,7 @@ OUTCOMES = {
     "fixed": ("ok", "Fixed"),
     "restart": ("degraded", "Needs a restart"),
     "failed": ("broken", "Not fixed"),
-    "manual": ("degraded", "Left to you"),
+    "manual": ("degraded", "For you to do"),
     "planned": ("off", "Would apply"),
     "paused": ("off", "Search paused"),
     "undone": ("ok", "Undone"),
@@ -69,12 +69,12 @@ def _device(report: Report, facts: Facts) -> str:
             return f"{name} can see your {device}"  # one of them may yet stop it
         return f"{name} {'uses' if facts.process.listed else 'will use'} your {device}"
     if report.gpu_usable is None and facts.driver.is_slow:
-        return f"The driver is slow to answer, so it is not known yet whether {name} gets the GPU"
+        return f"The driver is slow to answer, so it is not known yet whether {name} will use the GPU"
     if report.gpu_usable is None and facts.install and facts.install.build == "other":
         return f"{name} is built for a device that is not NVIDIA's, which tfnbcheck does not check"
     if report.gpu_usable is None:
         kind = "is a ROCm build" if facts.install and facts.install.build == "rocm" else "does not say what it needs"
-        return f"{name} {kind}, so whether it gets the GPU is not known until it lists its devices"
+        return f"{name} {kind}, so tfnbcheck cannot tell whether it will use the GPU until it lists its devices"
     if uses_metal(facts):
         return f"{name} will run on the CPU: tensorflow-metal is not installed"
     return f"{name} will run on the CPU: {'it listed no GPU' if facts.has_card else 'no NVIDIA GPU here'}"
@@ -92,7 +92,7 @@ def headline(report: Report) -> Headline:
         return Headline("unexplained", f"tfnbcheck could not finish its checks, because of a fault in its {parts}")
     if facts is None or not (facts.install or unchecked_back_end(facts)):
         if report.unexplained:
-            return Headline("unexplained", "This has an error, and tfnbcheck does not know its cause")
+            return Headline("unexplained", "These lines show an error, and tfnbcheck does not know its cause")
         return Headline("ok", "Nothing in these lines is a problem")
     if any(not finding.quiet for finding in report.problems):
         return Headline("degraded", _device(report, facts))
@@ -125,7 +125,7 @@ def _library_state(library: Library) -> str:
     elif library.path:
         word = "wrong copy"
     else:
-        word = "out of reach" if library.spare else "not installed"
+        word = "in another folder" if library.spare else "not installed"
     return f"{MARKS['broken' if library.needed else 'off']} {word}"
 
 
@@ -154,9 +154,9 @@ def variable_rows(facts: Facts) -> list[tuple[str, ...]]:
     for name in sorted(name for name in env if re.fullmatch(_VARIABLES, name)):
         remark = "" if env[name] == start.get(name) else "set in this process"
         if remark and name == "LD_LIBRARY_PATH":
-            remark = "changed after the process started, which has no effect on it"
+            remark = "has no effect, because it was changed after the process started"
         if name == "TF_CPP_MIN_LOG_LEVEL" and env[name] in ("2", "3"):
-            remark = "hides real faults as well as noise"
+            remark = "hides real errors as well as harmless messages"
         rows.append((name, env[name], remark))
     return rows
 

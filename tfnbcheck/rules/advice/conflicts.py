@@ -20,18 +20,18 @@ _KNOWN = (
     (
         r"_(?:Dict|Tuple|List)Wrapper",
         f"Set `WRAPT_DISABLE_EXTENSIONS=1` before Python starts, or run {pip('wrapt<1.15')}.",
-        "From wrapt 1.15, its native part fails a check that TensorFlow makes as it saves a model.",
+        "From wrapt 1.15, its compiled part fails a check that TensorFlow makes when it saves a model.",
     ),
     (r"formatargspec", f"Run {pip('wrapt>=1.14.1')}.", "This wrapt is too old for Python 3.11 and later."),
     (
         r"named\W{1,3}distutils",
         f"Run {pip('setuptools')}.",
-        "Python 3.12 dropped `distutils`, and setuptools provides it.",
+        "Python 3.12 no longer has `distutils`. setuptools provides it.",
     ),
     (
         r"pkg_resources",
         f"Run {pip('setuptools<81')}.",
-        "A package needs `pkg_resources`, which setuptools has dropped.",
+        "A package needs `pkg_resources`, which setuptools no longer has.",
     ),
     (
         r"ImpImporter",
@@ -40,13 +40,13 @@ _KNOWN = (
     ),
     (
         r"named\W{1,3}imp\b",
-        f"Run {pip('flatbuffers', upgrade=True)} if the traceback ends there; otherwise use Python 3.11.",
-        "Python 3.12 dropped `imp`.",
+        f"If the traceback ends in flatbuffers, run {pip('flatbuffers', upgrade=True)}. Otherwise use Python 3.11.",
+        "Python 3.12 no longer has the `imp` module.",
     ),
     (
         r"named\W{1,3}imghdr",
         f"Run {pip('tensorboard', upgrade=True)}, or use Python 3.12.",
-        "Python 3.13 dropped `imghdr`.",
+        "Python 3.13 no longer has the `imghdr` module.",
     ),
     (
         r"float8_e4m3b11\b",
@@ -55,23 +55,29 @@ _KNOWN = (
     ),
     (
         r"ml_dtypes\W{1,3}has no attribute|from\W{1,3}ml_dtypes",
-        f"Run {pip('ml-dtypes>=0.5')}; TensorFlow allows that from 2.18.1. With an older TensorFlow, install an older "
-        "release of the package that asks, which is usually jax or onnx (`onnx<1.19`), or uninstall it.",
-        "A package needs a later ml_dtypes than the one that is installed, which TensorFlow usually holds back.",
+        f"Run {pip('ml-dtypes>=0.5')}. TensorFlow 2.18.1 and later accept that version. With an older TensorFlow, "
+        "install an older release of the package that needs it, or uninstall that package. It is usually jax or onnx "
+        "(`onnx<1.19`).",
+        "A package needs a later ml_dtypes than the one that is installed. Usually TensorFlow is what keeps ml_dtypes "
+        "at the old version.",
     ),
     (
         r"scipy\.linalg\W{1,3}has no attribute\W{1,3}tri|tri[lu]\W{1,3}from\W{1,3}scipy",
-        f"Run {pip('scipy<1.13')}, or upgrade the package that asks, which is usually JAX.",
-        "SciPy 1.13 dropped `tril` and `triu`.",
+        f"Run {pip('scipy<1.13')}, or upgrade the package that uses these functions, which is usually JAX.",
+        "SciPy 1.13 no longer has `tril` and `triu`.",
     ),
     (
         r"from\W{1,3}typing_extensions",
-        f"Run {pip('typing-extensions', upgrade=True)}, and restart Python. TensorFlow 2.13 pins an old one, and works "
-        "with the new.",
+        f"Run {pip('typing-extensions', upgrade=True)}, and restart the kernel. TensorFlow 2.13 asks for an old "
+        "version, but it also works with the new one.",
         "A package needs a later typing_extensions than the one that is installed.",
     ),
     (r"get_registered_object", f"Run {pip('keras', 'keras-hub', upgrade=True)}.", "KerasNLP needs Keras 3."),
-    (r"__sklearn_tags__", f"Run {pip('scikit-learn<1.6')}.", "scikit-learn 1.6 changed what SciKeras builds on."),
+    (
+        r"__sklearn_tags__",
+        f"Run {pip('scikit-learn<1.6')}.",
+        "scikit-learn 1.6 changed an interface that SciKeras uses.",
+    ),
     (
         r"StableHLO|default_memory_space",
         f"Run {pip('jax==0.4.34', 'jaxlib==0.4.34')} for jax-metal, or uninstall jax-metal and use the CPU.",
@@ -94,15 +100,17 @@ def as_pip_asks(seen: Evidence, needed: str = "") -> NextStep | None:
     title = f"{asker} {version} needs `{name}{limits}`{f', and {has[1]} is installed' if has else ''}"
     if not has:
         steps = (
-            f"Loosen one of the pins that pip lists, so that `{name}` can be in that range, or use two environments."
+            "pip lists the requirements that conflict. Change one of them, so that it allows such a version of "
+            f"`{name}`. Or use two environments."
         )
     elif known := distribution(name):
         steps = (
-            f"Run {pip(known + limits)}. If another package needs {has[1]}, move {asker} to a release that allows it."
+            f"Run {pip(known + limits)}. If another package needs {name} {has[1]}, install a release of {asker} that "
+            "accepts that version."
         )
     else:
-        steps = f"Install a {name} in that range, or move {asker} to a release that allows {has[1]}."
-    return NextStep(steps, title, "pip has found that the packages' declared needs cannot all be met.")
+        steps = f"Install such a version of {name}, or install a release of {asker} that accepts {name} {has[1]}."
+    return NextStep(steps, title, "pip has found that the requirements of these packages cannot all be met.")
 
 
 def _between(asker: str, owner: str, what: str) -> NextStep:
@@ -112,8 +120,8 @@ def _between(asker: str, owner: str, what: str) -> NextStep:
     known = [name for name in map(distribution, (asker, owner)) if name]
     if not asker:
         steps = (
-            f"Check the name. If it is right, the code was written for another {owner}: upgrade the code, "
-            f"or install the {owner} that its requirements name, which is usually an older one."
+            f"Check how the name is spelt. If it is right, the code was written for another version of {owner}. Then "
+            f"update the code, or install the {owner} that its requirements name, which is usually an older one."
         )
         return NextStep(steps, title, detail)
     if not distribution(owner) and not is_built_on_a_framework(owner):
@@ -126,7 +134,7 @@ def _between(asker: str, owner: str, what: str) -> NextStep:
         f"Upgrade both together: {pip(*known, upgrade=True)}." if len(known) == 2 else "",
         "" if len(known) == 2 else f"Upgrade {asker}.",
         f"If that does not help, install the {owner} that was current when {asker} was released.",
-        "On that machine, `tfnbcheck fix --install` tries such versions, and installs the first that works.",
+        "On that machine, `%tfcheck fix --install` tries such versions, and installs the first that works.",
     )
     return NextStep(steps, title, detail)
 
@@ -137,7 +145,9 @@ def _absent_module(seen: Evidence, asker: str, module: str) -> NextStep:
     command = pip_in_step(name, seen.machine) if is_in_step else pip(name)
     steps = f"With the Python that runs the program, run {command}." if name else "Install the package that has it."
     title = f"{asker or 'A package'} needs {module}, which is not installed"
-    return NextStep(steps, title, "It does not declare that need, or was installed without its dependencies.")
+    return NextStep(
+        steps, title, "It does not list that package as a requirement, or it was installed without its requirements."
+    )
 
 
 def _traceback(seen: Evidence) -> Traceback | None:
@@ -167,7 +177,10 @@ def conflict(seen: Evidence) -> NextStep | None:
     if seen.says("TensorBoard is not installed"):
         return _absent_module(seen, "`tf.summary`", "tensorboard")
     if seen.says("No solution found|solving failed|Cannot install"):
-        steps = "Loosen one of the pins that the message lists, use an earlier Python, or use two environments."
+        steps = (
+            "The message lists the requirements that conflict. Change one of them, so that it allows more versions. "
+            "Or use an earlier Python, or use two environments."
+        )
         return NextStep(steps, "No set of versions meets all the requirements", "The installer has changed nothing.")
     if absent and absent.package != asker:
         return _between(asker, absent.package, f"`{absent}`")
@@ -176,9 +189,7 @@ def conflict(seen: Evidence) -> NextStep | None:
     if not seen.context.text:
         return None
     steps = (
-        "Run `pip check`, and move the packages that it lists into their ranges. On that machine, `tfnbcheck fix "
-        "--install` tries other versions, and installs the first that works."
+        "Run `%pip check`, and install the versions that it asks for. On that machine, `%tfcheck fix --install` tries "
+        "other versions, and installs the first that works."
     )
-    return NextStep(
-        steps, detail=f"The error comes out of {asker or 'an installed package'}, and not out of your code."
-    )
+    return NextStep(steps, detail=f"The error comes from {asker or 'an installed package'}, and not from your code.")

@@ -10,20 +10,26 @@ from .tailoring import in_step, is_jax
 
 def clash(seen: Evidence) -> NextStep | None:
     if seen.says(r"OMP: |libiomp|libomp"):
-        steps = "Install NumPy, PyTorch and TensorFlow all with pip or all with conda, in a new environment."
-        unsafe = "`KMP_DUPLICATE_LIB_OK=TRUE` lets the program go on, and can give wrong results."
+        steps = (
+            "Make a new environment. Install NumPy, PyTorch and TensorFlow there with the same tool: only pip, or "
+            "only conda."
+        )
+        unsafe = "Setting `KMP_DUPLICATE_LIB_OK=TRUE` lets the program continue, but it can give wrong results."
         return NextStep(f"{steps} {unsafe}", "Two copies of OpenMP were loaded")
     if seen.says("more than once") and is_jax(seen.machine):
         return jax.reinstall(seen)
     if seen.says("static TLS"):
-        return NextStep("Import the package that fails first, before TensorFlow, or put its library in `LD_PRELOAD`.")
+        return NextStep(
+            "Move the import that fails to the top, before TensorFlow's. Or add its library to `LD_PRELOAD`."
+        )
     crash = next((one for one in seen.context.tracebacks if not one.error and one.packages), None)
     if crash is None:
         return None
     package = crash.packages[0]
     if package == "tensorflow":
         steps = (
-            "Import TensorFlow first, before PyTorch, PyArrow and pandas. If it dies alone, install another release."
+            "Import TensorFlow first, before PyTorch, PyArrow and pandas. If it also crashes when it is the only "
+            "import, install another release."
         )
     else:
         steps = (
@@ -43,13 +49,12 @@ def damage(seen: Evidence) -> NextStep | None:
     if not seen.context.text:
         return None
     steps = (
-        "Run `pip uninstall tensorflow tensorflow-intel tensorflow-cpu`, and delete the `tensorflow` folder "
-        "that is left "
-        f"in `site-packages`. If you need TensorFlow, run {pip(in_step('tensorflow', seen.machine))} after that. Also "
-        "check that no file or folder of your own is called `tensorflow`."
+        "Run `%pip uninstall -y tensorflow tensorflow-intel tensorflow-cpu`, and delete the `tensorflow` folder that "
+        f"is left in `site-packages`. If you need TensorFlow, run {pip(in_step('tensorflow', seen.machine))} after "
+        "that. Also check that no file or folder of your own is called `tensorflow`."
     )
     detail = (
-        "Its folder is empty, lacks files, or holds those of two releases, as after an interrupted install "
-        "or uninstall."
+        "Its folder is empty, lacks some files, or has the files of two releases. This happens when an install or an "
+        "uninstall is interrupted."
     )
     return NextStep(steps, detail=detail)

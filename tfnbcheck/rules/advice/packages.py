@@ -7,17 +7,17 @@ from ...model.versions import numbers
 from ..base import Evidence, NextStep
 from ..neighbours import distribution
 from ..releases import FIRST_WITH_KERAS_3, FIRST_WITH_NUMPY_2, LAST_WITH_METAL, is_before
-from ..wording import RESTART, pip, sentences
+from ..wording import RESTART, env, lower_first, pip, sentences
 from .conflicts import as_pip_asks, is_own_line
 from .tailoring import in_step, is_jax, pip_in_step, tensorflow_release
 
-_NUMPY_1 = f"{pip('numpy<2')}, which gives 1.26.4"
+_NUMPY_1 = f"{pip('numpy<2')}, which installs NumPy 1.26.4"
 _NUMPY_IS_OLD = (
     r"numpy\W(?:_core|exceptions|dtypes)|attribute\W{1,3}(?:dtypes|exceptions)|StringDType|API version"
     r"|argument\W{1,3}copy"
 )
-_NUMPY_DROPPED_IT = "It uses a name or a behaviour that NumPy has dropped."
-_KERAS_2 = "set `TF_USE_LEGACY_KERAS=1` before TensorFlow is imported"
+_NUMPY_DROPPED_IT = "It uses a name or a behaviour that NumPy no longer has."
+_KERAS_2 = f"run {env('TF_USE_LEGACY_KERAS', '1')} before TensorFlow is imported"
 
 
 def numpy(seen: Evidence) -> NextStep:
@@ -35,12 +35,16 @@ def numpy(seen: Evidence) -> NextStep:
         return NextStep(steps, "The program was written for an earlier NumPy", _NUMPY_DROPPED_IT)
     if seen.says(r"no attribute\W{1,3}(?:object|bool|int|float|typeDict|str|complex)\b|symbolic"):
         limit = "numpy<1.20" if seen.says("symbolic") else "numpy<1.24"
-        steps = f"Upgrade the package that the traceback ends in. To keep it, run {pip(limit)} (Python 3.11 at most)."
+        steps = (
+            f"Upgrade the last package in the traceback. To keep that package as it is, run {pip(limit)}, which needs "
+            "Python 3.11 or earlier."
+        )
         return NextStep(steps, title, _NUMPY_DROPPED_IT)
     if seen.says(_NUMPY_IS_OLD) and not seen.says("failed to import.{0,300}numpy<2|NumPy 1.x"):
         newer = "numpy>=1.26,<2" if is_before(release, FIRST_WITH_NUMPY_2) else "numpy>=2"
         steps = (
-            f"Upgrade NumPy: run {pip(newer)}. If another package needs the old one, install an older release of this."
+            f"Upgrade NumPy: run {pip(newer)}. If another package needs the old NumPy, install an older release of "
+            "the package that failed."
         )
         return NextStep(steps, title, "A package or a saved file needs a later NumPy than the one that is installed.")
     detail = "It was built for NumPy 1, and NumPy 2 is installed. TensorFlow works with NumPy 2 from release 2.18."
@@ -48,15 +52,15 @@ def numpy(seen: Evidence) -> NextStep:
         detail = "It was built for NumPy 1, and NumPy 2 is installed."
     upgrade = _upgrade_the_old_one(seen)
     if release >= FIRST_WITH_NUMPY_2:
-        return NextStep(f"{upgrade}. {RESTART} To keep it, run {_NUMPY_1}.", title, detail)
-    return NextStep(f"Run {_NUMPY_1}. {RESTART} To keep NumPy 2: {upgrade}.", title, detail)
+        return NextStep(f"{upgrade}. {RESTART} To keep that package as it is, run {_NUMPY_1}.", title, detail)
+    return NextStep(f"Run {_NUMPY_1}. {RESTART} To keep NumPy 2, {lower_first(upgrade)}.", title, detail)
 
 
 def _upgrade_the_old_one(seen: Evidence) -> str:
     """NumPy's warning has a stack of its own, which ends in the package that was built for NumPy 1."""
     running = (package for traceback in seen.context.tracebacks for package in traceback.packages if package != "numpy")
     name = distribution(next(running, ""))
-    return f"Run {pip(name, upgrade=True)}" if name else "Upgrade the package that the traceback ends in"
+    return f"Run {pip(name, upgrade=True)}" if name else "Upgrade the last package in the traceback"
 
 
 def _protobuf_limit(seen: Evidence) -> tuple[str, str]:
@@ -73,10 +77,11 @@ def _protobuf_limit(seen: Evidence) -> tuple[str, str]:
         (
             "GetPrototype",
             "<6",
-            "protobuf 6 dropped `GetPrototype`, which TensorFlow up to 2.18 and other packages call.",
+            "protobuf 6 no longer has `GetPrototype`. TensorFlow 2.18 and earlier call it, and so do some other "
+            "packages.",
         ),
-        ("FieldDescriptor", "<7", "protobuf 7 dropped an attribute that a package still reads."),
-        ("including_default_value_fields", "<5", "protobuf 5 dropped an argument that a package still passes."),
+        ("FieldDescriptor", "<7", "protobuf 7 removed an attribute that a package still reads."),
+        ("including_default_value_fields", "<5", "protobuf 5 removed an argument that a package still passes."),
         ("runtime_version", ">=5.28", "A package's code was generated for protobuf 5.28 or later."),
         ("builder", ">=3.20.3", "A package's code was generated for protobuf 3.20 or later."),
     )
@@ -90,7 +95,7 @@ def protobuf(seen: Evidence) -> NextStep | None:
     if not limit:
         return None
     if limit.startswith(">"):
-        other = "If another package needs the old protobuf, install an older release of the one in the traceback."
+        other = "If another package needs the old protobuf, install an older release of the package in the traceback."
     elif limit.startswith("="):
         other = "Or upgrade the package in the traceback, or set `PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION=python`."
     else:
@@ -99,7 +104,7 @@ def protobuf(seen: Evidence) -> NextStep | None:
 
 
 def _keras_2(seen: Evidence) -> str:
-    return f"Run {pip_in_step('tf-keras', seen.machine)}, and {_KERAS_2}."
+    return f"Run {pip_in_step('tf-keras', seen.machine)}. Then {_KERAS_2}."
 
 
 def _matching_keras(machine: Facts) -> str:
@@ -109,8 +114,8 @@ def _matching_keras(machine: Facts) -> str:
     if release:
         return f"Run {pip(in_step('keras', machine))}, and do not set `TF_USE_LEGACY_KERAS`."
     return (
-        f"Upgrade them together: {pip('tensorflow', 'keras', 'tf-keras', upgrade=True)}. To keep your TensorFlow, give "
-        "`tf-keras` its version number, and `keras` too if that is below 2.16."
+        f"Upgrade them together: {pip('tensorflow', 'keras', 'tf-keras', upgrade=True)}. To keep your TensorFlow, "
+        "install `tf-keras` in the same version as TensorFlow. If that version is below 2.16, do the same for `keras`."
     )
 
 
@@ -119,35 +124,47 @@ def keras(seen: Evidence) -> NextStep:
     if asked := as_pip_asks(seen, "keras"):
         return asked
     if seen.context.correction:
-        steps = f"{seen.context.correction} If the code is not yours: {_keras_2(seen)}"
+        steps = f"{seen.context.correction} If the code is not yours, {lower_first(_keras_2(seen))}"
         return NextStep(steps, "The program was written for Keras 2", "From TensorFlow 2.16, `tf.keras` is Keras 3.")
     if seen.shows(r"tensorflow.addons[/\\]"):
         steps = (
-            "Remove tensorflow-addons, whose development has ended, or go back with "
-            f"{pip('tensorflow==2.15.*', 'keras<3')}."
+            "Remove tensorflow-addons, which is no longer developed. Or install the last TensorFlow that it works "
+            f"with: {pip('tensorflow==2.15.*', 'keras<3')}."
         )
-        detail = "It imports parts of Keras 2 by their private names, so tf-keras does not help."
+        detail = "It imports private parts of Keras 2, so tf-keras does not help."
         return NextStep(steps, "TensorFlow Addons does not work with this Keras", detail)
     if seen.says(r"named\W{1,3}keras(?![\w.])"):
         command = pip(in_step("keras", machine) if is_before(release, FIRST_WITH_KERAS_3) else "keras")
         return NextStep(f"Run {command} with the Python that runs the program.", "Keras is not installed")
     if seen.shows("has TF_USE_LEGACY_KERAS set") and is_before(release, FIRST_WITH_KERAS_3):
-        steps = "Unset `TF_USE_LEGACY_KERAS`, or set it to `0`: this release has Keras 2 without `tf_keras`."
+        steps = (
+            "Unset `TF_USE_LEGACY_KERAS`, or set it to `0`. This release already has Keras 2, and does not need "
+            "`tf_keras`."
+        )
         return NextStep(steps, "`TF_USE_LEGACY_KERAS` is set for a TensorFlow that does not need it")
     if seen.shows("has TF_USE_LEGACY_KERAS set"):
         steps = f"Run {pip_in_step('tf-keras', machine)}. Before TensorFlow 2.16, unset `TF_USE_LEGACY_KERAS` instead."
-        return NextStep(steps, "Keras 2 is asked for and not installed")
+        return NextStep(steps, "Keras 2 is asked for, but it is not installed")
     if seen.says(r"(?:deserialize|locate function)\W{1,3}(?:keras\.metrics\.)?(?:mse|mae)"):
-        steps = f"Pass `compile=False` to `load_model`, and compile the model again. Or use Keras 2: {_keras_2(seen)}"
+        steps = (
+            "Pass `compile=False` to `load_model`, and compile the model again. To use Keras 2 instead, "
+            f"{lower_first(_keras_2(seen))}"
+        )
         return NextStep(steps, "Keras 3 cannot read the loss that is named in this file")
     is_mixed = seen.says(
         r"__internal__\W{1,3}has no|register_\w+_function|2 metrics|Another metric|Keras cannot be imp"
     )
     if (is_mixed and not seen.says(r"keras\W{1,3}has no")) or is_before(release, FIRST_WITH_KERAS_3):
-        return NextStep(_matching_keras(machine), "Keras and TensorFlow are of releases that do not fit")
-    old = "Or go back to TensorFlow 2.15, the last with Keras 2 (`tensorflow<2.16`, Python 3.11 at most)."
+        return NextStep(_matching_keras(machine), "The versions of Keras and TensorFlow do not fit each other")
+    old = (
+        "Or install TensorFlow 2.15 (`tensorflow<2.16`), which is the last release with Keras 2, and needs Python "
+        "3.11 or earlier."
+    )
     how = "Import Keras as `tensorflow.keras` or `tf_keras`, not as `keras`."
-    detail = "From TensorFlow 2.16, `tf.keras` is Keras 3. What was made for Keras 2 needs the `tf_keras` package."
+    detail = (
+        "From TensorFlow 2.16, `tf.keras` is Keras 3. Code and models that were made for Keras 2 need the `tf_keras` "
+        "package."
+    )
     path = "Check that the path is a SavedModel's folder: a wrong path gives the same error."
     steps = sentences(path if seen.says("only supports V3") else "", _keras_2(seen), how, old)
     return NextStep(steps, "A library, a program or a saved model needs Keras 2", detail)
@@ -157,22 +174,28 @@ def plug_in(seen: Evidence) -> NextStep | None:
     machine = seen.machine
     if seen.says("metal"):
         pair = pip(f"tensorflow=={LAST_WITH_METAL.version}", f"tensorflow-metal=={LAST_WITH_METAL.metal}")
-        steps = f"Run {pair}: it loads into TensorFlow 2.18 and 2.19, and no later one. Or uninstall tensorflow-metal."
-        return NextStep(steps, detail="It links to TensorFlow's C++ symbols, which change with every release.")
+        steps = (
+            f"Run {pair}. That tensorflow-metal works with TensorFlow 2.18 and 2.19, but not with later releases. Or "
+            "uninstall tensorflow-metal."
+        )
+        return NextStep(steps, detail="It uses TensorFlow's C++ interface, which changes with every release.")
     if seen.says("icudt"):
-        steps = f"This build of it lacks a part. Go back with {pip('tensorflow-text==2.20.*', 'tensorflow==2.20.*')}."
+        steps = (
+            "A part is missing from this build of tensorflow-text. Install the release before it: "
+            f"{pip('tensorflow-text==2.20.*', 'tensorflow==2.20.*')}."
+        )
         return NextStep(steps)
     if seen.says("tensorflow.text"):
         return NextStep(f"Run {pip_in_step('tensorflow-text', machine)}. {RESTART}")
     if seen.says("addons"):
         return NextStep(
-            "Its development has ended, and its last release, 0.23, is for TensorFlow 2.13 to 2.15. Use one of those, "
-            "or remove it."
+            "tensorflow-addons is no longer developed. Its last release, 0.23, is for TensorFlow 2.13 to 2.15. Use "
+            "one of those releases, or uninstall tensorflow-addons."
         )
     if seen.says("tensorflow.io"):
         return NextStep(
-            "Its last release, 0.37, is for TensorFlow 2.16. Use that pair, or uninstall tensorflow-io if you do "
-            "not need it."
+            "The last release of tensorflow-io, 0.37, is for TensorFlow 2.16. Use that pair, or uninstall "
+            "tensorflow-io if you do not need it."
         )
     if found := seen.says(r"Probability requires TensorFlow version >= ?(\d\.\d{1,2})"):
         return NextStep(f"Run {pip(f'tensorflow>={found[1]}')}, or install an older tensorflow-probability.")
@@ -185,5 +208,10 @@ def op_library(seen: Evidence) -> NextStep | None:
     module = "tensorflow_decision_forests" if seen.says("SimpleML") else "tensorflow_text"
     if seen.says("Addons"):
         module = "tensorflow_addons"
-    steps = f"Run `import {module}` before you load the model. Install its release for your TensorFlow if need be."
-    return NextStep(steps, f"The model needs the ops of {module}", "TensorFlow knows them only after that import.")
+    steps = (
+        f"Run `import {module}` before you load the model. If it is not installed, install the release that was made "
+        "for your TensorFlow."
+    )
+    return NextStep(
+        steps, f"The model needs the operations of {module}", "TensorFlow knows them only after that import."
+    )

@@ -15,10 +15,14 @@ def nccl(seen: Evidence) -> NextStep | None:
     if not is_jax(machine):
         return None
     steps = (
-        f"Run {pip(wheel('nccl', machine), upgrade=True)}. If it stays, set `NCCL_P2P_DISABLE=1`, and give a container "
-        "more shared memory (`--shm-size=1g` in Docker). `NCCL_DEBUG=INFO` shows the reason."
+        f"Run {pip(wheel('nccl', machine), upgrade=True)}. If the error remains, set `NCCL_P2P_DISABLE=1`. In a "
+        "container, also allow more shared memory (`--shm-size=1g` in Docker). With `NCCL_DEBUG=INFO` set, NCCL "
+        "prints the reason."
     )
-    detail = "It fails when shared memory is short, peer-to-peer access is broken, or it is older than the card."
+    detail = (
+        "NCCL fails if there is too little shared memory, if the GPUs cannot reach each other directly "
+        "(peer-to-peer), or if it is too old for the card."
+    )
     return NextStep(steps, detail=detail)
 
 
@@ -28,12 +32,16 @@ def crash(seen: Evidence) -> NextStep | None:
         return None
     if seen.says(r"killed|\b137\b"):
         steps = (
-            'Watch RAM while you repeat the run, or look for "Killed process" in `dmesg`. If it runs out, use smaller '
-            "batches, or give the job, the container or WSL more memory."
+            'Check whether the RAM ran out: watch it while you repeat the run, or look for "Killed process" in the '
+            "output of `dmesg`. If it did, use smaller batches, or give the job, the container or WSL more memory."
         )
-        return NextStep(steps, detail="A kill with no message is most often the system running out of RAM.")
+        return NextStep(
+            steps,
+            detail="When a process is killed with no message, the usual reason is that the system ran out of RAM.",
+        )
     steps = (
-        "Run it again in a terminal with `python -X faulthandler`, which shows where it dies. If that is in an import, "
-        "change the order of the imports. With tfnbcheck loaded, the next kernel shows the last native lines."
+        "Run the code as a script with `python -X faulthandler`, which shows where it crashes. If that is in an "
+        "import, change the order of the imports. In a notebook with tfnbcheck loaded, the next kernel shows the last "
+        "lines that were printed before the crash."
     )
-    return NextStep(steps, detail="Native code crashed. A stock kernel loses the last lines that it printed.")
+    return NextStep(steps, detail="Compiled code crashed. Jupyter usually loses the last lines that such code printed.")

@@ -8,7 +8,7 @@ from ..backend import choose_or_install
 from ..base import Evidence, NextStep
 from ..neighbours import distribution
 from ..reasons import pythons
-from ..releases import CONDA_WITHOUT_AVX, LAST_WITH_METAL, NEWEST
+from ..releases import CONDA_WITHOUT_AVX, LAST_ON_WINDOWS_GPUS, LAST_WITH_METAL, NEWEST
 from ..wording import dotted, pip, sentences
 from .tailoring import is_jax, is_windows, newest_tensorflow, subject
 
@@ -27,51 +27,51 @@ _NO_WHEEL_FOR = (
     (
         r"nvidia-|jax.cuda|tensorrt",
         "The CUDA packages have no wheel for this system",
-        "They exist only for Linux, and old ones only for x86-64. On Windows, install inside WSL2. For the CPU, leave "
-        "out the part in square brackets.",
+        "These packages exist only for Linux, and old releases only for x86-64. On Windows, install them inside WSL2. "
+        "To use the CPU, leave out the part of the name that is in square brackets.",
     ),
     (
         r"tensorflow.gpu|python_version ?> ?\W?3\.7",
         "`tensorflow-gpu` has been withdrawn",
-        f"Install `tensorflow` in its place: on Linux, {pip('tensorflow[and-cuda]')}. For a GPU on native Windows, use "
-        f"Python 3.10 and {pip('tensorflow==2.10.1')}.",
+        f"Install `tensorflow` in its place. On Linux, run {pip('tensorflow[and-cuda]')}. For a GPU on Windows "
+        f"without WSL2, use Python 3.10 and run {pip(f'tensorflow=={LAST_ON_WINDOWS_GPUS.version}')}.",
     ),
     (
         r"tensorflow.(?:metal|macos)",
         "There is no tensorflow-metal or tensorflow-macos for this Python or this machine",
-        f"They need an arm64 build of {pythons(LAST_WITH_METAL)}, on a Mac. Make an environment with Python "
-        "3.12 or 3.11, "
-        f"and run {pip(f'tensorflow=={LAST_WITH_METAL.version}', 'tensorflow-metal')}. `tensorflow-macos` is no "
+        f"They need a Mac with an arm64 build of {pythons(LAST_WITH_METAL)}. Make an environment with Python 3.12 or "
+        f"3.11, and run {pip(f'tensorflow=={LAST_WITH_METAL.version}', 'tensorflow-metal')}. `tensorflow-macos` is no "
         "longer needed.",
     ),
     (
         r"tensorflow.io.gcs",
         "There is no tensorflow-io-gcs-filesystem for this system or this Python",
-        "On Windows, its last wheel is 0.31.0, for Python 3.11 at most: pin "
-        "`tensorflow-io-gcs-filesystem==0.31.0`. Or "
-        f"use `{newest_tensorflow()}`, which does not need it.",
+        "Its last release for Windows is 0.31.0, which needs Python 3.11 or earlier. Install "
+        f"`tensorflow-io-gcs-filesystem==0.31.0`. Or use `{newest_tensorflow()}`, which does not need that package.",
     ),
     (
         r"tensorflow.addons",
         "There is no tensorflow-addons for this Python",
-        "Its development has ended. Use Python 3.11 with TensorFlow 2.15 or earlier, or remove it from the "
-        "requirements.",
+        "tensorflow-addons is no longer developed. Use Python 3.11 with TensorFlow 2.15 or earlier, or remove it from "
+        "your requirements.",
     ),
     (
         r"tensorflow.(?:text|decision.forests)",
         "That package has no wheel for this system or this Python",
-        "It has none for Windows after 2.10, so use WSL2 or Linux there. Elsewhere, use Python 3.12 or 3.11.",
+        "After version 2.10 it has no wheel for Windows, so on Windows use WSL2. On other systems, use Python 3.12 or "
+        "3.11.",
     ),
     (
         r"tflite.runtime",
         "There is no tflite-runtime for this system or this Python",
-        f"Its successor is LiteRT: run {pip('ai-edge-litert')}. Or use Python 3.11 on Linux.",
+        f"LiteRT has replaced it, so run {pip('ai-edge-litert')}. Or use Python 3.11 on Linux.",
     ),
     (
         r"jaxlib",
         "That jaxlib has no wheel for this system or this Python",
-        f"Old releases and those with `+cuda` are not on PyPI. Remove the pin and run {pip('jax', upgrade=True)}, with "
-        "`jax[cuda12]` for a GPU on Linux. Or use the Python that the pin was made for.",
+        "Old releases, and those with `+cuda` in the version, are not on PyPI. Do not ask for that version, and run "
+        f"{pip('jax', upgrade=True)}. For a GPU on Linux, write `jax[cuda12]` in place of `jax`. Or use the Python "
+        "that the old version was made for.",
     ),
 )
 
@@ -79,7 +79,7 @@ _NO_WHEEL_FOR = (
 def no_wheel(seen: Evidence) -> NextStep:
     if seen.shows(_NO_INDEX):
         steps = "Check the network, the proxy and the address of the index. Then run the same command again."
-        detail = "pip then reports that there is no release, although there may be one."
+        detail = "When pip cannot reach the index, it reports that there is no release, even if there is one."
         return NextStep(steps, "pip could not reach the package index", detail)
     for pattern, title, steps in _NO_WHEEL_FOR:
         if seen.says(pattern):
@@ -94,29 +94,31 @@ def no_wheel(seen: Evidence) -> NextStep:
     offered = seen.says(r"from versions: (\d\.\d{1,2})[^)]{0,1400}?(\d\.\d{1,2}\.\d{1,2})\)")
     if pinned and offered and numbers(pinned[2]) > numbers(offered[2]):
         steps = (
-            f"Run {pip(f'tensorflow=={offered[2]}')}, the newest that pip finds here. A later one needs a "
-            "newer Python, "
-            "and on a Mac an arm64 one: 2.16.2 is the last for Intel."
+            f"Run {pip(f'tensorflow=={offered[2]}')}, which is the newest release that pip finds here. A later "
+            "release needs a newer Python. On a Mac it also needs an arm64 Python, because 2.16.2 is the last release "
+            "for Intel."
         )
         return NextStep(steps, f"TensorFlow {pinned[2]} has no wheel for {here} on this system")
     if pinned and numbers(pinned[2]) > NEWEST.series:
-        steps = f"Check the version number. The newest that tfnbcheck knows is {pip(newest_tensorflow())}."
+        steps = (
+            "Check the version number. To install the newest release that tfnbcheck knows, run "
+            f"{pip(newest_tensorflow())}."
+        )
         return NextStep(steps, f"pip finds no TensorFlow {pinned[2]}")
     if pinned:
         release = numbers(pinned[2])
         if pinned[1] == "<" and not pinned[3]:
             release = (release[0], release[1] - 1) if release[1] else (1, 15)
         newest = next((one for last, one in _NEWEST_PYTHON if release <= last), dotted(NEWEST.pythons[1]))
+        other_release = f"ask for TensorFlow {offered[1]} or later" if offered else "do not ask for that version"
         steps = (
-            f"Make an environment with Python {newest}, the newest that TensorFlow {dotted(release)} has "
-            "wheels for, and "
-            f"install it there. Or {f'change the pin to {offered[1]} or later' if offered else 'remove the pin'}."
+            f"Make an environment with Python {newest}, and install it there. That is the newest Python that "
+            f"TensorFlow {dotted(release)} supports. Or {other_release}."
         )
         return NextStep(steps, f"TensorFlow {dotted(release)} has no wheel for {here} on this system")
     steps = sentences(
-        "Make an environment with a 64-bit Python 3.12, which most releases have wheels for, and install "
-        "TensorFlow there.",
-        f"{NEWEST.name} needs {pythons(NEWEST)}; Python 3.13 needs 2.20 or later.",
+        "Make an environment with a 64-bit Python 3.12, which most releases support, and install TensorFlow there.",
+        f"{NEWEST.name} needs {pythons(NEWEST)}. Python 3.13 needs TensorFlow 2.20 or later.",
         "" if seen.machine.system.os in ("linux", "windows") else "For an Intel Mac, the last release is 2.16.2.",
     )
     return NextStep(steps, f"TensorFlow has no wheel for {here} on this system")
@@ -129,9 +131,8 @@ def not_installed(seen: Evidence) -> NextStep | None:
     if seen.shows(r"packages[/\\]keras[/\\]"):
         return choose_or_install(seen)
     return NextStep(
-        "Run `python -m pip install tensorflow` with the Python that runs the program; in a notebook, "
-        f"`%pip install tensorflow`, or change to the kernel that has it. {NEWEST.name} needs a 64-bit "
-        f"{pythons(NEWEST)}."
+        f"Run {pip('tensorflow')} with the Python that runs the program, or use a Python that already has TensorFlow. "
+        f"{NEWEST.name} needs a 64-bit {pythons(NEWEST)}."
     )
 
 
@@ -139,8 +140,8 @@ def no_avx(seen: Evidence) -> NextStep | None:
     machine = seen.machine
     if machine.system.os == "macos" or seen.says("ARM build of Python"):
         steps = (
-            "On an Apple Silicon Mac, this is an Intel Python under Rosetta. Install an arm64 Python, such as "
-            "Miniforge's, make a new environment with it, and install the packages there."
+            "On a Mac with an Apple chip, this means that Python was built for Intel and runs under Rosetta. Install "
+            "an arm64 Python, such as Miniforge's. Make a new environment with it, and install the packages there."
         )
         return NextStep(steps, f"{subject(machine)} uses instructions that this Python's processor lacks")
     if is_jax(machine):
@@ -151,10 +152,13 @@ def no_avx(seen: Evidence) -> NextStep | None:
         return NextStep(steps, "This CPU lacks the AVX instructions that JAX needs")
     if is_windows(machine):
         return NextStep(
-            "Use a machine whose processor has AVX, or Colab. In a virtual machine, pass the host's CPU through."
+            "Use a machine whose processor has AVX, or use Colab. In a virtual machine, set the CPU type to that of "
+            "the host."
         )
     if machine.system.os == "linux" and seen.shows("qemu|rosetta"):
-        return NextStep(f"Use an arm64 image, or a build made without AVX: `conda install {CONDA_WITHOUT_AVX}`.")
+        return NextStep(
+            f"Use an arm64 image, or install a build that does not need AVX: `%conda install {CONDA_WITHOUT_AVX}`."
+        )
     return None
 
 
@@ -177,13 +181,13 @@ def architecture(seen: Evidence) -> NextStep | None:
 def native_library(seen: Evidence) -> NextStep | None:
     """TensorFlow ends every failure to load its library with the same words, on every system."""
     if is_jax(seen.machine):
-        steps = "Install the latest x64 Visual C++ Redistributable from Microsoft, and restart Python."
+        steps = "Install the latest x64 Visual C++ Redistributable from Microsoft, and restart the kernel."
         return NextStep(steps, "Windows cannot load JAX's own DLL")
     if seen.machine.system.os not in ("linux", "macos"):
         return None
     steps = (
-        "Read the `ImportError` above that line, which names the file. Then install TensorFlow again in a new "
-        "environment."
+        "Look for an `ImportError` earlier in the output, which names the file. Then install TensorFlow again in a "
+        "new environment."
     )
     return NextStep(steps, "TensorFlow cannot load its own library", "These lines do not say why.")
 
@@ -191,8 +195,8 @@ def native_library(seen: Evidence) -> NextStep | None:
 def system_library(seen: Evidence) -> NextStep | None:
     if found := seen.says(r"(?:GLIBCXX|CXXABI)_[\d.]{1,12}\d"):
         steps = (
-            "Run `conda install -c conda-forge libstdcxx-ng`, and put the environment's `lib` folder first on "
-            "`LD_LIBRARY_PATH`. Without conda, use a newer system or a container."
+            "Run `%conda install -c conda-forge libstdcxx-ng`, and put the environment's `lib` folder first on "
+            "`LD_LIBRARY_PATH`. If you do not use conda, use a newer system or a container."
         )
         return NextStep(steps, f"The C++ library that was loaded is too old: it lacks {found[0]}")
     if seen.machine.system.os == "macos":

@@ -64,7 +64,7 @@ def pip_in_step(name: str, machine: Facts) -> str:
     """The command for such a package. With no version it would do nothing, or would replace TensorFlow."""
     if tensorflow_release(machine):
         return pip(in_step(name, machine))
-    return f"{pip(f'{name}==X.Y.*')}, with the first two numbers of your TensorFlow's version for X.Y"
+    return f"{pip(f'{name}==X.Y.*')}, where X.Y is the first two numbers of your TensorFlow's version"
 
 
 def toolkit(machine: Facts) -> tuple[str, str]:
@@ -109,7 +109,7 @@ def with_cuda(machine: Facts) -> str:
     if machine.framework == PYTORCH:
         return pip("torch", again=True)
     if not machine.framework:
-        return "`pip install -U` for your framework with its extra (`[and-cuda]` for TensorFlow, `[cuda12]` for JAX)"
+        return f"{pip('NAME[EXTRA]', upgrade=True)} (the extra is `and-cuda` for TensorFlow, and `cuda12` for JAX)"
     release = tensorflow_release(machine)
     if is_before(release, FIRST_WITH_CUDA_EXTRA):
         return pip("tensorflow[and-cuda]", *cudnn, upgrade=True) + where

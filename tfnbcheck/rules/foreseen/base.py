@@ -36,6 +36,6 @@ def change_variable(facts: Facts, name: str, value: str | None, deadline: Deadli
     is_own = set_in_notebook(facts, name)
     if not (is_own and facts.has_passed(deadline)):
         yield Fix("change-variable", title, (set_variable(facts, name, value),), deadline, "choice")
-    edit = "Remove it" if value is None else f'Make it `"{value}"`'
-    where = "Your own code sets it" if is_own else "It was set before the kernel started"
+    edit = "Remove it" if value is None else f'Change it to `"{value}"`'
+    where = "Your own code sets it" if is_own else "It was set before Python started, for example in your shell"
     yield Fix("correct-variable", f"Correct {name}", steps=f"{where}. {edit} there, and restart the kernel.")

@@ -23,8 +23,10 @@ def on_cpu_by_choice(own: Note | None, facts: Facts) -> Note | None:
     setting = kept_to_the_cpu(facts)
     if setting is None or not facts.has_card:
         return own
-    title = f"{facts.release_name} runs on the CPU because {setting.name} says so"
-    return Note("broken", title, f"`{setting.name}` is `{setting.value}`, which is usually meant.", quiet=True)
+    title = f"{facts.release_name} runs on the CPU because {setting.name} is set"
+    return Note(
+        "broken", title, f"`{setting.name}` is `{setting.value}`. People usually set this on purpose.", quiet=True
+    )
 
 
 def allow_gpu(facts: Facts) -> Iterator[Fix]:
@@ -73,7 +75,9 @@ def no_code_for_the_card(facts: Facts) -> Note | None:
     if facts.install and (gpu := unsupported_card(facts)) and gpu.capability:
         has, span = has_capability(gpu), span_of(facts.install.code)
         title = f"Your {gpu.name} is too {'old' if is_too_old(gpu, facts) else 'new'} for {facts.release_name}"
-        return Note("broken", title, f"{has}, and this build has kernels for {span}. {effect.format('operations')}")
+        return Note(
+            "broken", title, f"{has}, and this build has GPU code for {span}. {effect.format('operations on it')}"
+        )
     library = next(iter(without_code(facts)), None)
     if library is None or not wants_cuda(facts):
         return None
@@ -98,7 +102,10 @@ def _was_full(facts: Facts) -> bool:
 def found_no_room(own: Note | None, facts: Facts) -> Note | None:
     if own or not (wants_cuda(facts) and _was_full(facts)):
         return own
-    detail = "Other processes hold nearly all of its memory; `%tfcheck` shows who has it. Restart once it is free."
+    detail = (
+        "Other processes hold nearly all of its memory, and `%tfcheck` shows which. When the memory is free, restart "
+        "the kernel."
+    )
     return Note("broken", f"{facts.release_name} could not start on your {facts.gpu_name}", detail, blocks=True)
 
 
@@ -113,10 +120,10 @@ def looked_too_early(facts: Facts) -> Note | None:
     if not is_whole or is_refused or (facts.install and facts.install.misfits) or driver_too_old(facts):
         return None
     detail = (
-        f"{facts.framework} looks for the GPU only once, and did not get it then. Nothing that is installed now would "
-        "keep it from the GPU."
+        f"{facts.framework} looks for the GPU only once, and could not use it at that time. Nothing that is installed "
+        "now would prevent it."
     )
-    return Note("broken", f"{no_gpu(facts)} until the kernel restarts", detail)
+    return Note("broken", f"{no_gpu(facts)} until you restart the kernel", detail)
 
 
-RESTART = "Restart the kernel. If it then still has no GPU, run `%tfcheck verify`, which shows the error."
+RESTART = "Restart the kernel. If there is still no GPU, run `%tfcheck verify`, which shows the error."

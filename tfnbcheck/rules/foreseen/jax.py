@@ -12,16 +12,19 @@ from ...probes.cuda import CUDNN_WHEELS
 from ..base import Note
 from ..library_remedies import provide
 from ..occupancy import make_room
-from ..releases import OLD_CARDS_CUDNN
+from ..releases import FIRST_DRIVER, OLD_CARDS_CUDNN
 from ..shared import install, no_gpu, wants_cuda
 from ..stack import has_old_card
-from ..wording import RUN_THEN_RESTART, listed, pip_command
+from ..wording import NEW_TERMINAL, RESTART, RUN_THEN_RESTART, dotted, env, listed, pip, pip_command
 from . import cuda
 from .base import Treatment
 
 _PREALLOCATE = "XLA_PYTHON_CLIENT_PREALLOCATE"
 _OLDEST_CARD = {12: (5, 2), 13: (7, 5)}  # from JAX's guide to installing it
-_WSL = 'Run `wsl --install`, then `pip install "jax[cuda12]"` inside WSL. It needs only the Windows driver.'
+_WSL = (
+    'Run `wsl --install` in PowerShell, and then `pip install "jax[cuda12]"` in WSL\'s terminal. WSL uses the '
+    "Windows driver, so do not install another."
+)
 
 
 def cuda_for(facts: Facts, offered: tuple[int, ...] = tuple(_OLDEST_CARD)) -> int | None:
@@ -71,7 +74,10 @@ def _get_plug_in(facts: Facts) -> Iterator[Fix]:
         command = pip_command(with_plug_in(facts, major), "--upgrade")
         yield Fix("upgrade-jax", "Install a JAX that has a CUDA plug-in", steps=steps, commands=(command,))
     else:
-        needs = "JAX needs driver 525 or later, and a card of compute capability 5.2 or higher."
+        needs = (
+            f"JAX needs driver {FIRST_DRIVER[12]} or later, and a card of compute capability "
+            f"{dotted(_OLDEST_CARD[12])} or higher."
+        )
         yield Fix("no-plug-in", "No plug-in suits this card and driver", steps=needs)
 
 
@@ -88,7 +94,7 @@ def _plug_in_misfit(facts: Facts) -> Note | None:
         return None
     if _has_two_plug_ins(facts):
         detail = (
-            f"{listed(_installed_plug_ins(facts))} are installed. JAX takes one by chance, and may mix their parts."
+            f"{listed(_installed_plug_ins(facts))} are installed. JAX may use either plug-in, and may mix their parts."
         )
         return Note("degraded", "JAX has plug-ins for two versions of CUDA", detail)
     if not facts.install.misfits:
@@ -96,8 +102,8 @@ def _plug_in_misfit(facts: Facts) -> Note | None:
     jaxlib = facts.install.misfits[0].asker
     states = [f"{one.name} is {one.found or 'not installed'}" for one in facts.install.misfits]
     detail = (
-        f"They must have one version, but jaxlib is {jaxlib.version} and {listed(states)}. Upgrading `jax` alone "
-        "leaves the plug-in behind. JAX then does without its GPU kernels, or without the GPU."
+        f"They must have the same version, but jaxlib is {jaxlib.version} and {listed(states)}. Upgrading only `jax` "
+        "does not upgrade the plug-in. JAX then cannot run some operations on the GPU, or cannot use the GPU at all."
     )
     return Note("broken", f"JAX's CUDA plug-in does not fit jaxlib {jaxlib.version}", detail)
 
@@ -107,7 +113,7 @@ def _other_plug_in(facts: Facts, title: str) -> Iterator[Fix]:
     if wanted := _plug_in_for_this_jax(facts):
         cudnns = [name for name in facts.versions if re.fullmatch(r"nvidia-(?:cudnn|nccl|nvshmem)-cu\d+", name)]
         commands = (f"%pip uninstall -y {' '.join([*_installed_plug_ins(facts), *cudnns])}", pip_command(wanted))
-        steps = "That needs no administrator. Run these, then restart the kernel."
+        steps = "You do not need an administrator for this. Run these commands, then restart the kernel."
         yield Fix("other-plug-in", title, steps=steps, commands=commands)
 
 
@@ -139,25 +145,25 @@ def _make_room(facts: Facts) -> Iterator[Fix]:
     return make_room(facts, _PREALLOCATE, "false")
 
 
-_WHEELS = (
-    'Run `%pip install "jax[cuda12]"` (or `cuda13`, as your plug-in is), take any CUDA folder off `LD_LIBRARY_PATH`, '
-    "and restart Jupyter."
-)
+_PLUG_IN = f"Run {pip('jax[cuda12]')} (or `cuda13`, if your plug-in is for CUDA 13)"
+_WHEELS = f"{_PLUG_IN}. Remove any CUDA folder from `LD_LIBRARY_PATH`. {NEW_TERMINAL}"
 _TOOLS = (
-    'Run `%pip install "jax[cuda12]"` (or `cuda13`, as your plug-in is), which brings these tools. Or set `CUDA_ROOT` '
-    "to a CUDA toolkit before `import jax`. Then restart the kernel."
+    f"{_PLUG_IN}, which installs these tools. Or set `CUDA_ROOT` to the folder of a CUDA toolkit before `import jax`. "
+    f"{RESTART}"
 )
 TREATMENTS = {
     "cpu-only-build": Treatment(_cpu_build, _get_plug_in),
     "plugin-abi-mismatch": Treatment(
-        _plug_in_misfit, _match_plug_in, "Uninstall JAX's plug-ins, install the one for your CUDA, and restart."
+        _plug_in_misfit,
+        _match_plug_in,
+        "Uninstall JAX's plug-ins, install the one for your CUDA, and restart the kernel.",
     ),
-    "driver-too-old": Treatment(cuda.driver_too_old, _for_old_driver, "JAX needs driver 525 or later."),
+    "driver-too-old": Treatment(cuda.driver_too_old, _for_old_driver, f"JAX needs driver {FIRST_DRIVER[12]} or later."),
     "gpu-arch-unsupported": Treatment(
         cuda.no_code_for_the_card,
         _for_this_card,
-        "For a new card, upgrade JAX with its plug-in. An old one needs compute capability 5.2 or higher, "
-        f"`jax[cuda12]` and `{OLD_CARDS_CUDNN}`.",
+        "For a new card, upgrade JAX and its plug-in. An old card must have compute capability "
+        f"{dotted(_OLDEST_CARD[12])} or higher, and needs `jax[cuda12]` and `{OLD_CARDS_CUDNN}`.",
     ),
     "driver-init-failed": Treatment(),
     "cuda-library-conflict": Treatment(steps=_WHEELS),
@@ -169,7 +175,7 @@ TREATMENTS = {
     "gpu-memory-at-init": Treatment(
         remedy=_make_room,
         adjust=cuda.found_no_room,
-        steps="Shut down other kernels that use the GPU. JAX takes three quarters of each card at its first "
-        f"computation, unless `{_PREALLOCATE}=false` is set before that.",
+        steps="Stop other notebooks and programs that use the GPU. At its first computation, JAX takes three quarters "
+        f"of each card's memory. To prevent that, run {env(_PREALLOCATE, 'false')} before JAX is imported.",
     ),
 }

@@ -12,7 +12,7 @@ from ...model.fixes import Fix
 from ..base import Note
 from ..recommendation import as_fix, recommend
 from ..shared import install
-from ..wording import in_backticks, listed
+from ..wording import PYTORCH_BUILDS, RESTART, in_backticks, listed
 from .base import Treatment, set_in_notebook
 from .jax import cuda_for, with_plug_in
 
@@ -26,8 +26,8 @@ def _label(name: str) -> str:
 
 def _origin(back_end: BackEnd) -> str:
     if back_end.is_default:
-        return "That is its default."
-    return f"`{back_end.file}` says so." if back_end.file else f"`{VARIABLE}` says so."
+        return "No back end is set, so Keras uses its default."
+    return f"That name comes from `{back_end.file}`." if back_end.file else f"That name comes from `{VARIABLE}`."
 
 
 def _is_too_late(back_end: BackEnd) -> bool:
@@ -39,11 +39,11 @@ def _is_too_late(back_end: BackEnd) -> bool:
 def _too_late(back_end: BackEnd) -> Note:
     taken, wanted = _label(back_end.settled or ""), _label(back_end.name)
     if back_end.has_failed:
-        detail = f"Keras took {taken} in the import that failed, and it chooses only once in a process."
-        return Note("broken", f"Keras will not use {wanted} until the kernel restarts", detail)
+        detail = f"Keras chose {taken} during the import that failed, and it chooses only once in each process."
+        return Note("broken", f"Keras will not use {wanted} until you restart the kernel", detail)
     detail = (
-        f"{wanted} was chosen after Keras had been imported, and Keras chooses only once. `import tensorflow` and "
-        "other packages import it too."
+        f"{wanted} was set after Keras had been imported, and Keras chooses its back end only once. `import "
+        "tensorflow` and some other packages also import Keras."
     )
     return Note("degraded", f"Keras runs on {taken}, not {wanted}: the back end was set too late", detail, link="none")
 
@@ -52,7 +52,7 @@ def _not_installed(back_end: BackEnd, facts: Facts) -> Note | None:
     others = [_label(name) for name in back_end.installed]
     here = f" {listed(others)} {'is' if len(others) == 1 else 'are'} installed." if others else ""
     title = f"Keras is set to run on {_label(back_end.name)}, which is not installed"
-    detail = f"{_origin(back_end)} So `import keras` fails.{here}"
+    detail = f"{_origin(back_end)} `import keras` will fail.{here}"
     if not back_end.is_default or (others and back_end.has_failed):
         return Note("broken", title, detail)
     # A notebook often sets the variable in its first cell, or does without Keras.
@@ -74,7 +74,7 @@ def foresee(facts: Facts) -> Note | None:
         return None if back_end.is_default else _not_now(back_end)
     if back_end.name in back_end.known:
         return _not_installed(back_end, facts)
-    detail = f"{_origin(back_end)} So `import keras` fails. It knows {in_backticks(back_end.known)}."
+    detail = f"{_origin(back_end)} `import keras` will fail. The valid names are {in_backticks(back_end.known)}."
     return Note("broken", f"Keras has no back end called {_label(back_end.name)}", detail)
 
 
@@ -111,9 +111,9 @@ def _switch(back_end: BackEnd, facts: Facts) -> Iterator[Fix]:
         change = Variable(VARIABLE, name, facts.process.env.get(VARIABLE), final_after_import=True)
         deadline = Deadline.PASSED if back_end.settled else Deadline.NONE
         yield Fix("switch-back-end", f"Run Keras on {_label(name)}", (change,), deadline, "choice")
-    place = "Make your line that sets it" if is_own else "Above the first import of Keras, write"
-    steps = f'{place} `os.environ["{VARIABLE}"] = "{name}"`. Restart the kernel if Keras has been imported.'
-    yield Fix("set-back-end", f"Choose {_label(name)} in the notebook", steps=steps)
+    place = "Change the line that sets it to" if is_own else "Above the first import of Keras, write"
+    steps = f'{place} `os.environ["{VARIABLE}"] = "{name}"`. If Keras has already been imported, restart the kernel.'
+    yield Fix("set-back-end", f"Choose {_label(name)} in your code", steps=steps)
 
 
 def _install(name: str, facts: Facts) -> Iterator[Fix]:
@@ -124,7 +124,7 @@ def _install(name: str, facts: Facts) -> Iterator[Fix]:
         major = cuda_for(facts) if facts.has_card and facts.system.os == "linux" else None
         yield install("install-jax", "Install JAX", with_plug_in(facts, major) if major else ["jax"], Deadline.NONE)
     elif name == "torch":
-        steps = "https://pytorch.org/get-started/locally/ gives the command for this system and driver."
+        steps = f"{PYTORCH_BUILDS} gives the command for this system and driver."
         yield Fix("install-torch", "Install PyTorch", steps=steps)
 
 
@@ -133,7 +133,7 @@ def mend(facts: Facts) -> Iterator[Fix]:
     if back_end is None or (back_end.is_installed and not _is_too_late(back_end)):
         return
     if back_end.settled not in (None, back_end.name):
-        steps = f"Set `{VARIABLE}` in the first cell, above every import of Keras or TensorFlow. Restart the kernel."
+        steps = f"Set `{VARIABLE}` at the start of your code, before every import of Keras or TensorFlow. {RESTART}"
         yield Fix("set-first", "Choose the back end first", steps=steps)
         return
     switches, installs = list(_switch(back_end, facts)), list(_install(back_end.name, facts))

@@ -34,15 +34,21 @@ def _foresee(facts: Facts) -> Note | None:
     if setting.effect == "refused":
         takes = f"one of {listed(setting.accepted)}" if setting.accepted else "a number such as `0.5`"
         return Note(
-            "broken", no_gpu(facts), f"JAX refuses {written}, and runs on the CPU. It takes {takes}.", blocks=True
+            "broken",
+            no_gpu(facts),
+            f"JAX refuses {written}, and runs on the CPU. The value must be {takes}.",
+            blocks=True,
         )
     if setting.effect == "too late":
-        detail = f"JAX had read the variable before {written} was set, and it reads it only once."
+        detail = f"JAX reads this variable only once, and it had done so before {written} was set."
         return Note("degraded", f"{name} was set too late, and has no effect", detail)
     if setting.effect == "too large":
-        detail = f"{written} is a share of the card, where 1 is all of it. JAX will leave nothing for CUDA's libraries."
+        detail = (
+            f"The value in {written} is a fraction of the card's memory, where 1 means all of it. JAX will leave no "
+            "memory for CUDA's libraries."
+        )
         return Note("degraded", f"{name} asks for more memory than the card has", detail)
-    detail = f"Only `false`, `False` and `0` turn it off. With {written}, JAX takes most of each card at once."
+    detail = f"Only `false`, `False` and `0` turn it off. With {written}, JAX takes most of each card's memory at once."
     return Note("degraded", f"JAX reads {name} as true", detail)
 
 
@@ -55,7 +61,9 @@ def _mend(facts: Facts) -> Iterator[Fix]:
         yield Fix("name-the-folder", f"Set {setting.name} to the wheel's folder", (change,), Deadline.IMPORT)
         yield Fix("upgrade-jax", "Upgrade JAX", steps="Later releases do not need the variable.")
     elif setting.effect == "too late":
-        steps = f"Move the line that sets `{setting.name}` above the first import of JAX or Keras, and restart."
+        steps = (
+            f"Move the line that sets `{setting.name}` above the first import of JAX or Keras, and restart the kernel."
+        )
         yield Fix("move-line", "Set it first", steps=steps)
     else:
         yield from change_variable(facts, setting.name, setting.meant, Deadline.DEVICES)
@@ -64,7 +72,7 @@ def _mend(facts: Facts) -> Iterator[Fix]:
 RULES = (
     Rule(
         "jax-setting",
-        "A variable of JAX's is wrong, or was set too late",
+        "One of JAX's variables is wrong, or was set too late",
         "JAX reads its memory variables once, at its first computation, and runs on the CPU if it refuses a value.",
         "Set `XLA_PYTHON_CLIENT_PREALLOCATE=false`, or `XLA_PYTHON_CLIENT_MEM_FRACTION` to a number below 1, before "
         "JAX or Keras is imported. Then restart the kernel.",

@@ -30,14 +30,18 @@ _AS_THEY_ARE = (
 def _impostor(facts: Facts) -> Note | None:
     if not facts.impostor:
         return None
-    return Note("broken", f"A file of yours hides {facts.framework}", f"Importing it gives `{facts.impostor}`.")
+    return Note(
+        "broken",
+        f"A file of yours hides {facts.framework}",
+        f"The import loads `{facts.impostor}` in place of {facts.framework}.",
+    )
 
 
 _FOR_BOTH = {
     **dict.fromkeys(_AS_THEY_ARE, Treatment()),
     _MISSING: Treatment(_impostor, no_fix, "Give that file any other name, and restart the kernel."),
     _HIDDEN: Treatment(
-        steps="Let it see a GPU before it is imported, and restart the kernel.", adjust=cuda.on_cpu_by_choice
+        steps="Remove the setting that hides the GPU, and restart the kernel.", adjust=cuda.on_cpu_by_choice
     ),
     "restart-needed": Treatment(cuda.looked_too_early, steps=cuda.RESTART),
 }

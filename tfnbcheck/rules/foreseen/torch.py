@@ -9,24 +9,24 @@ from ...model.fixes import Fix
 from ...model.versions import numbers
 from ..base import Note
 from ..shared import no_gpu
-from ..wording import PYTORCH_BUILDS
+from ..wording import NEW_TERMINAL, PYTORCH_BUILDS, RESTART, pip
 from . import cuda
 from .base import Treatment, no_fix
 
-_REPLACE = "Run `%pip uninstall -y torch`, then the command that it gives, and restart the kernel."
+_REPLACE = f"Run `%pip uninstall -y torch`, and then the command from that page. {RESTART}"
 
 
 def _cpu_build(facts: Facts) -> Note | None:
     if not cuda.is_cpu_build(facts):
         return None
-    usual = " On Windows, that is what a plain `pip install torch` gives." if facts.system.os == "windows" else ""
+    usual = " On Windows, the `torch` package from PyPI is such a build." if facts.system.os == "windows" else ""
     return Note("broken", no_gpu(facts), f"It was built without GPU support.{usual} Installing CUDA will not help.")
 
 
 def _build_for_the_driver(facts: Facts) -> Fix:
     major = numbers(facts.driver.cuda)[:1]
     which = f"a build for CUDA {major[0]} or an earlier one" if major else "a CUDA build"
-    steps = f"That needs no administrator. Choose {which} at {PYTORCH_BUILDS}. {_REPLACE}"
+    steps = f"You do not need an administrator for this. At {PYTORCH_BUILDS} choose {which}. {_REPLACE}"
     return Fix("other-build", "Install a PyTorch that this driver can run", steps=steps)
 
 
@@ -43,9 +43,9 @@ def _for_old_driver(facts: Facts) -> Iterator[Fix]:
 
 def _for_this_card(facts: Facts) -> Iterator[Fix]:
     if gpu := cuda.unsupported_card(facts):
-        which = "the oldest CUDA, or an earlier release," if cuda.is_too_old(gpu, facts) else "a newer CUDA"
+        which = "the oldest CUDA, or an earlier release of PyTorch" if cuda.is_too_old(gpu, facts) else "a newer CUDA"
         yield Fix(
-            "other-build", "Install a PyTorch for this card", steps=f"Choose {which} at {PYTORCH_BUILDS}. {_REPLACE}"
+            "other-build", "Install a PyTorch for this card", steps=f"At {PYTORCH_BUILDS} choose {which}. {_REPLACE}"
         )
 
 
@@ -55,8 +55,8 @@ def _no_room(own: Note | None, facts: Facts) -> Note | None:
 
 _LIBRARY = Treatment(
     remedy=no_fix,
-    steps="Take any CUDA folder off `LD_LIBRARY_PATH`. If a file is missing or was written over, run `%pip install "
-    "--force-reinstall torch` with your version. Then restart Jupyter.",
+    steps="Remove any CUDA folder from `LD_LIBRARY_PATH`. If a file is missing or was overwritten, run "
+    f"{pip('torch==VERSION', again=True)}, with your version in place of VERSION. {NEW_TERMINAL}",
 )
 TREATMENTS = {
     "cpu-only-build": Treatment(_cpu_build, _for_cpu_build),
@@ -65,5 +65,7 @@ TREATMENTS = {
     "driver-init-failed": Treatment(adjust=cuda.unless_another_is_free),
     "cuda-library-conflict": _LIBRARY,
     "cuda-library-missing": _LIBRARY,
-    "gpu-memory-at-init": Treatment(remedy=no_fix, steps="Shut down other kernels that use the GPU.", adjust=_no_room),
+    "gpu-memory-at-init": Treatment(
+        remedy=no_fix, steps="Stop other notebooks and programs that use the GPU.", adjust=_no_room
+    ),
 }
