@@ -88,7 +88,7 @@ def test_an_abort_is_explained_once_with_its_cell_last_lines_cause_and_fix(start
     ("body", "trace", "title"),
     [
         ("*(volatile int *)0 = 1", "Segmentation fault", "Native code crashed"),
-        ("__builtin_trap()", "Illegal instruction", "Native code hit an illegal instruction"),
+        ("__builtin_trap()", "Illegal instruction", "Compiled code used an instruction that this CPU does not have"),
     ],
 )
 def test_a_native_fault_with_no_message_of_its_own(start, tmp_path, body, trace, title):

@@ -199,7 +199,10 @@ def test_a_failed_install_that_cannot_be_taken_back_is_called_damaged_and_can_be
             "pixi add --pypi helper==1.0",
         ),
         ("os.symlink(sys.prefix, 'pypoetry'); sys.prefix = os.path.abspath('pypoetry')", "poetry add helper==1.0"),
-        ("os.access = lambda path, mode: 'site-packages' not in str(path)", "You may not write to this environment"),
+        (
+            "os.access = lambda path, mode: 'site-packages' not in str(path)",
+            "do not have permission to write to this environment",
+        ),
         (
             "sys.base_prefix = sys.prefix; open('EXTERNALLY-MANAGED', 'w'); path = sysconfig.get_path\n"
             "sysconfig.get_path = lambda name, *a, **k: os.getcwd() if name == 'stdlib' else path(name, *a, **k)",

@@ -43,7 +43,7 @@ def test_execute_saves_the_findings_and_no_widget_and_stays_small_after_a_flood(
         "%tfcheck fix",
         "50,000 harmless",
         "0.2 of 8.0 GiB",
-        "out of reach",
+        "in another folder",
     ):
         assert words in page
     assert "is looking" not in page

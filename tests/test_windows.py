@@ -132,7 +132,7 @@ def test_the_wrong_toolkit_is_named(standin, tmp_path):
     (tmp_path / "v10.1" / "bin").mkdir(parents=True)
     shutil.copy(standin / "dummy.dll", tmp_path / "v10.1" / "bin" / "cudart64_101.dll")
     report = check(tmp_path, standin / "driver", tmp_path / "v10.1" / "bin", CUDA_PATH=windows_path(tmp_path / "v10.1"))
-    assert "needs CUDA 11.2, and what is installed is CUDA 10.1" in report["findings"][0]["detail"]
+    assert "needs CUDA 11.2, but this machine has CUDA 10.1" in report["findings"][0]["detail"]
     assert report["findings"][0]["fixes"][0]["title"] == "Install CUDA 11.2 and cuDNN 8.1"
 
 

@@ -229,7 +229,7 @@ fit(model, X.reshape(-1, 8, 8)[:256], Y[:256])
     "hot GPU": Workload(
         "gpu-throttled",
         "script(THROTTLE=0x20, CLOCK_MHZ=705, TEMPERATURE=91)\nfit(net(), X, Y)",
-        r"too hot \(91 °C\). Its clock fell to 50%",
+        r"too hot \(91 °C\). Its clock speed fell to 50%",
         gpu=True,
     ),
     "GPU shared with a busy process": Workload(
