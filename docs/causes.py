@@ -7,33 +7,62 @@ from tfnbcheck.rules import placement, runs
 from tfnbcheck.rules.catalog import HARMLESS, RULES, SLIPS
 
 HEAD = """\
-# Causes
+# Look up a cause
 
 <!-- Generated from tfnbcheck/rules by `python docs/causes.py`. -->
 
-An id is what `--json`, `%tfcheck fix` and `%tfcheck mute` use. Where a log shows several, the earlier one here is the
-likelier root. "Foreseen" causes are also found from the machine, before TensorFlow is imported, and their cards then
-name your own files and versions. [Fixes](fixes.md) says which have a button, and
-[In a notebook](use.md#how-long-a-fault-counts) for how long an incident and a state count.
+Each card shows the name of its cause, such as `cuda-library-missing`. Find that name below, to read what it means and
+what to do. You also use the name in commands, and `--json` gives it as `id`:
+
+```python
+%tfcheck fix cuda-library-missing
+%tfcheck mute cuda-library-missing
+```
+
+The advice on this page is general. A card is more exact, because it names your own files and versions.
+[Fixes](fixes.md) says which causes have a button. If a log shows several causes, the one that comes first on this page
+is more likely to be the root cause.
+
+The last line of each entry says how tfnbcheck finds that cause:
+
+- *Foreseen*: from the installed files and the driver, before TensorFlow is imported.
+- *Found in logs*: from messages and errors. Such a cause is an *incident*, which belongs to one cell, or a *state*,
+  which lasts until it is fixed. See [how long a fault counts](use.md#how-long-a-fault-counts).
 """
+HINTS = """\
+## Hints
+
+If a line of your own was right for Keras 2 and fails with Keras 3, you get one of these hints, and no card.
+"""
+HARMLESS_TABLE = """\
+## Harmless messages
+
+TensorFlow prints these on a healthy run. tfnbcheck folds them into one line.
+
+| Id | Message | Why it is harmless |
+|---|---|---|"""
+
+
+def how_it_is_found(rule):
+    if rule in (*placement.RULES, *runs.RULES):
+        return "Seen [while a cell runs](runs.md)."
+    ways = []
+    if rule.forecast:
+        ways.append("Foreseen.")
+    if rule.is_found_in_logs:
+        kind = "an incident" if rule.lifetime is Lifetime.CELL else "a state"
+        ways.append(f"Found in logs, as {kind}.")
+    return " ".join(ways)
+
+
+def entry(rule):
+    return f"## {rule.id}\n\n**{rule.title}.** {rule.detail}\n\n{rule.steps}\n\n*{how_it_is_found(rule)}*\n"
 
 
 def page():
-    parts = [HEAD]
-    for rule in RULES:
-        logged = rule.is_found_in_logs
-        how = " and ".join(filter(None, [logged and "found in logs", rule.forecast and "foreseen"])).capitalize()
-        if logged:
-            how += "; an incident" if rule.lifetime is Lifetime.CELL else "; a state"
-        if rule in (*placement.RULES, *runs.RULES):
-            how = "Seen [while a cell runs](runs.md)"
-        parts.append(f"## {rule.id}\n\n**{rule.title}.** {rule.detail}\n\n{rule.steps}\n\n*{how}.*\n")
     hints = "".join(f"- {slip.advice}\n" for slip in SLIPS)
-    parts.append(
-        f"## Hints\n\nAn error in a line that was right for Keras 2 gets one of these, and no card.\n\n{hints}"
-    )
     rows = "".join(f"| `{kind.id}` | {kind.title} | {kind.why} |\n" for kind in HARMLESS)
-    return "\n".join([*parts, f"## Harmless messages\n\n| Id | Message | Why it is harmless |\n|---|---|---|\n{rows}"])
+    return "\n".join([HEAD, *map(entry, RULES), HINTS, hints, HARMLESS_TABLE, rows])
 
 
 if __name__ == "__main__":
