@@ -22,6 +22,8 @@ WINDOWS = 'File "D:\\venv\\Lib\\site-packages\\tensorflow\\a.py", line 1, in f'
 LINUX = 'File "/home/me/env/lib/python3.11/site-packages/tensorflow/a.py", line 1, in f'
 JAX = "INFO:jax._src.xla_bridge:Unable to initialize backend 'rocm': none in /home/me"
 V100 = "StreamExecutor device (0): Tesla V100, Compute Capability 7.0"
+K80 = "StreamExecutor device (0): Tesla K80, Compute Capability 3.7"
+NO_CODE = absl("E", "cuda_driver.cc:1", "CUDA_ERROR_NO_BINARY_FOR_GPU")
 OLD_CUDNN = absl("E", "cuda_dnn.cc:1", "Loaded runtime CuDNN library: 9.1.0 but source was compiled with: 9.3.0.")
 
 
@@ -58,6 +60,9 @@ def test_no_cause_gets_the_steps_of_another_system_or_framework(sign, of_another
         (["tensorflow==2.13.1", "error: libdevice not found at ./libdevice.10.bc"], "nvidia-cuda-nvcc-cu11"),
         ([OLD_CUDNN], "nvidia-cudnn-cu12>=9.3,<10"),
         ([OLD_CUDNN, dated("W", "op_kernel.cc:1", "DNN library initialization failed.")], "needs cuDNN 9.3.0, and got 9.1.0"),
+        ([K80, NO_CODE], "tensorflow==2.14.1 nvidia-cublas-cu11==11.11.3.6"),
+        ([V100, NO_CODE], "tensorflow[and-cuda]==2.22.1 nvidia-cudnn-cu12<9.11`"),
+        (["Built with CUDA: False"], "run `%pip install tensorflow[and-cuda]`"),
         ([V100, OLD_CUDNN], "nvidia-cudnn-cu12>=9.3,<9.11"),
         (["Outdated cuDNN installation found.", "Version JAX was built against: 90800", "Minimum supported: 90100", "Installed version: 8907"], "JAX needs cuDNN 9.1.0, and got 8.9.7"),
         ([absl("W", "gpu_device.cc:1", "TensorFlow was not built with CUDA kernel binaries compatible with compute capability 12.0.")], "tensorflow[and-cuda]==2.22"),
@@ -179,3 +184,7 @@ def test_the_private_copy_of_keras_gets_a_hint_in_a_kernel():
     report = diagnose(Snapshot(tally.sightings()))
     assert not report.problems
     assert [hint.advice.split()[:3] for hint in report.hints] == [["Import", "from", "`tensorflow.keras`"]]
+
+
+def test_a_release_for_cuda_11_is_not_given_the_cudnn_for_cuda_12():
+    assert "cu12" not in advice(K80, NO_CODE)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ...frameworks.names import PYTORCH
+from ...frameworks.names import PYTORCH, TENSORFLOW
 from ...model.facts import Facts
 from ...model.machine import Driver, Gpu
 from .. import administration as admin
@@ -138,7 +138,7 @@ def cpu_build(seen: Evidence) -> NextStep:
         return NextStep(
             "A Mac has no CUDA. `%tfcheck recommend` names the TensorFlow that works with tensorflow-metal."
         )
-    steps = f"Uninstall `tensorflow-cpu`, and run {with_cuda(machine)}."
+    steps = f"Uninstall `tensorflow-cpu`, and run {with_cuda(replace(machine, framework=TENSORFLOW))}."
     return NextStep(steps if machine.system.os == "linux" else f"On Linux: {steps} On Windows: {WINDOWS}")
 
 
@@ -149,7 +149,10 @@ def _release_for(card: tuple[int, ...], machine: Facts) -> str:
     stack = choose(replace(machine, system=linux, driver=Driver(visible=(gpu,))))
     if stack is None or stack.cuda is None:
         return ""
-    return pip(f"tensorflow{stack.cuda.extra}=={stack.release.version}")
+    requirements = [f"tensorflow{stack.cuda.extra}=={stack.release.version}", *stack.cuda.wheels]
+    if stack.cuda.picks_cudnn and card < FIRST_CARD_OF_NEW_CUDNN:
+        requirements.append(OLD_CARDS_CUDNN)
+    return pip(*requirements)
 
 
 def _new_card(machine: Facts, card: tuple[int, ...]) -> str:
@@ -194,7 +197,7 @@ def architecture(seen: Evidence) -> NextStep | None:
         )
         return NextStep(steps, title)
     if card and not is_windows(machine) and (command := _release_for(card, machine)):
-        return NextStep(f"Use a release that still supports this card: {command}, with `{OLD_CARDS_CUDNN}`.", title)
+        return NextStep(f"Use a release that still supports this card: {command}.", title)
     if card:
         return NextStep(
             "No recent release supports this card. Use the CPU or another card, or build from source.", title
