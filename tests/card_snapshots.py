@@ -1,4 +1,4 @@
-"""The text of each cause's card, as the files in tests/snapshots hold it.
+"""The text of each cause's card in a notebook, as the files in tests/snapshots hold it.
 
 After a change of words, renew them with `python tests/card_snapshots.py`, and read the difference before you commit it.
 """
@@ -10,8 +10,7 @@ from pathlib import Path
 from made_up import FORECASTS, MEASURED
 from samples import CAUSES
 
-import tfnbcheck
-from tfnbcheck.diagnose.report import diagnose
+from tfnbcheck.diagnose.report import diagnose, explain
 from tfnbcheck.model.events import Snapshot
 from tfnbcheck.rules.catalog import RULES
 from tfnbcheck.views import text
@@ -32,7 +31,7 @@ def cards(cause):
     for name, _, lines in CAUSES:
         if name == cause:
             log = "\n".join(lines)
-            yield f"From this log:\n{textwrap.indent(log, '# ')}", _card(cause, tfnbcheck.explain(log))
+            yield f"From this log:\n{textwrap.indent(log, '# ')}", _card(cause, explain([(None, log.encode())]))
     for case, facts in FORECASTS.get(cause, {}).items():
         yield f"Foreseen: {case}", _card(cause, diagnose(Snapshot(facts=facts)))
     for case, snapshot in MEASURED.get(cause, {}).items():

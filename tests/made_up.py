@@ -20,7 +20,7 @@ from tfnbcheck.model.facts import (
     SpoiltWheel,
     Stage,
 )
-from tfnbcheck.model.machine import Driver, Ending, Gpu, Holder, System, Toolkit, Xla
+from tfnbcheck.model.machine import Driver, Ending, Gpu, Holder, Job, System, Toolkit, Xla
 from tfnbcheck.model.runs import GpuUse, Place, Retracing, Round, Run, Share, SlowLayer, Source, Visible, Wait
 
 MIB, GIB = 1 << 20, 1 << 30
@@ -145,6 +145,11 @@ FORECASTS = {
         "misread": jax(settings=(Setting("XLA_PYTHON_CLIENT_PREALLOCATE", "FALSE", "misread", "false"),)),
         "too late": jax(settings=(Setting("XLA_PYTHON_CLIENT_PREALLOCATE", "false", "too late"),)),
     },
+    "granted-gpu-missing": {
+        "Slurm": laptop(job=Job("Slurm", "SLURM_JOB_GPUS")),
+        "Apptainer": laptop(job=Job("Slurm", "SLURM_JOB_GPUS"), system=System(container="apptainer")),
+    },
+    "login-node": {"Slurm": laptop(job=Job("Slurm", is_login_node=True))},
     "restart-needed": {
         "TensorFlow": desktop(process=process(stage=Stage.LISTED, listed=0)),
         "JAX": jax(process=process(stage=Stage.LISTED, listed=0)),

@@ -29,7 +29,7 @@ def test_every_forecast_has_a_case():
 
 
 def test_commands_and_restarts_are_written_as_the_command_line_can_translate_them():
-    untranslatable = r"[Rr]estart (?:Python|Jupyter|this kernel)|\(in a script|`tfnbcheck \w|Run `pip |`conda install"
+    untranslatable = r"[Rr]estart (?:Python|Jupyter|this kernel)|\(in a script|`tfnbcheck (?!check --require-gpu)|Run `pip |`conda install"
     files = (ROOT / "tfnbcheck" / "rules").rglob("*.py")
     nodes = [node for path in files for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))]
     texts = [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
