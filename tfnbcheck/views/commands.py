@@ -26,6 +26,8 @@ def command(line: str, python: str = "python") -> str:
 
 def for_shell(prose: str) -> str:
     """Only for our own words, in which each command stands in backticks."""
+    # It changes only its own process, so `tfnbcheck fix` would do nothing for the script.
+    prose = prose.replace("`%tfcheck fix`", "`tfnbcheck.fix()`")
     prose = re.sub(r"`([%!][a-z][^`]*)`", lambda found: f"`{command(found[1])}`", prose)
     prose = re.sub(r"\b([Rr]estart(?:ing)?) the kernel\b", r"\1 Python", prose)
     return re.sub(r"\bthe kernel restarts\b", "Python restarts", prose)
