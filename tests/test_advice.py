@@ -62,13 +62,13 @@ def test_no_cause_gets_the_steps_of_another_system_or_framework(sign, of_another
         ([OLD_CUDNN, dated("W", "op_kernel.cc:1", "DNN library initialization failed.")], "needs cuDNN 9.3.0, and got 9.1.0"),
         ([K80, NO_CODE], "tensorflow==2.14.1 nvidia-cublas-cu11==11.11.3.6"),
         ([V100, NO_CODE], "tensorflow[and-cuda]==2.22.1 nvidia-cudnn-cu12<9.11`"),
-        (["Built with CUDA: False"], "run `%pip install tensorflow[and-cuda]`"),
+        (["Built with CUDA: False"], "run `python -m pip install tensorflow[and-cuda]`"),
         ([V100, OLD_CUDNN], "nvidia-cudnn-cu12>=9.3,<9.11"),
         (["Outdated cuDNN installation found.", "Version JAX was built against: 90800", "Minimum supported: 90100", "Installed version: 8907"], "JAX needs cuDNN 9.1.0, and got 8.9.7"),
         ([absl("W", "gpu_device.cc:1", "TensorFlow was not built with CUDA kernel binaries compatible with compute capability 12.0.")], "tensorflow[and-cuda]==2.22"),
         ([HARMLESS["numa"], cuinit("CUDA_ERROR_UNKNOWN")], "wsl --shutdown"),
         ([LINUX, cuinit("CUDA_ERROR_UNKNOWN")], "modprobe nvidia_uvm"),
-        (["A module that was compiled using NumPy 1.x cannot be run in", "NumPy 2.3.0"], "Run `%pip install numpy<2`"),
+        (["A module that was compiled using NumPy 1.x cannot be run in", "NumPy 2.3.0"], "Run `python -m pip install numpy<2`"),
         (["ModuleNotFoundError: No module named 'numpy._core'"], "Upgrade NumPy"),
         (["Detected mismatched Protobuf Gencode/Runtime major versions: gencode 5.28.3 runtime 4.25.1."], "protobuf>=5.28.3,<6"),
         (["tensorflow 2.17.0 requires ml-dtypes<0.5.0,>=0.3.1, but you have ml-dtypes 0.5.1 which is incompatible."], "pip install ml-dtypes<0.5.0,>=0.3.1"),
@@ -188,3 +188,7 @@ def test_the_private_copy_of_keras_gets_a_hint_in_a_kernel():
 
 def test_a_release_for_cuda_11_is_not_given_the_cudnn_for_cuda_12():
     assert "cu12" not in advice(K80, NO_CODE)
+
+
+def test_a_script_is_not_told_to_run_a_fix_that_ends_with_its_command():
+    assert "run `tfnbcheck.fix()` before TensorFlow is imported" in advice(*SKIPPING)

@@ -45,7 +45,7 @@ def test_an_import_that_dies_on_another_packages_name_is_their_conflict(form):
     text = traceback("AttributeError: module 'chex' has no attribute 'next_year'", "optax/__init__", form=form)
     root = tfnbcheck.explain(text).root
     assert (root.id, root.title) == ("package-conflict", "optax does not fit the installed chex")
-    assert "`%pip install -U optax chex`" in root.fixes[0].steps
+    assert "`python -m pip install -U optax chex`" in root.fixes[0].steps
     assert cause(traceback("KeyError: 'x'", "tensorflow/__init__", "h5py/__init__", form=form)) == "package-conflict"
     assert cause(traceback("KeyError: 'x'", "tensorflow/ops:add", "h5py/files:get", form=form)) == "unexplained"
 
@@ -148,8 +148,8 @@ TypeError: make() got an unexpected keyword argument 'splt'"""
 @pytest.mark.parametrize(
     ("error", "place", "own", "librarys"),
     [
-        ("AttributeError: module 'tensorflow.python.distribute.input_lib' has no attribute 'DistributedDatasetInterface'", "tensorflow/python/keras/a:fit", "Import from `tensorflow.keras`", "Run `%pip install"),
-        ("AttributeError: `np.Inf` was removed in the NumPy 2.0 release.", "numpy/__init__:__getattr__", "Change that line", "Run `%pip install"),
+        ("AttributeError: module 'tensorflow.python.distribute.input_lib' has no attribute 'DistributedDatasetInterface'", "tensorflow/python/keras/a:fit", "Import from `tensorflow.keras`", "Run `python -m pip install"),
+        ("AttributeError: `np.Inf` was removed in the NumPy 2.0 release.", "numpy/__init__:__getattr__", "Change that line", "Run `python -m pip install"),
     ],
 )  # fmt: skip
 def test_the_first_step_for_the_programs_own_old_line_is_to_change_it(error, place, own, librarys):
