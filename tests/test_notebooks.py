@@ -47,6 +47,6 @@ def test_the_notebook_runs_and_shows_its_case(start, request, tmp_path, name):
     if name == "tour":
         assert cells[-1].shown.startswith("✔")
         assert everything.count("tf.Tensor(6,") == 2  # before the environment was broken, and after its repair
-        assert "Left to you" not in shown
+        assert "For you to do" not in shown
         assert sorted(site_packages(tensorflow("2.21")).glob("*.dist-info")) == packages
         assert list(tmp_path.glob("tmpdir/tfnbcheck-tour-*")) == []
