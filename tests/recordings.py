@@ -39,15 +39,16 @@ class _Scrubber:
         return redact.outside(text, strict=True) if is_outside else redact.own(text, strict=True)
 
 
+def _field_names(kind):
+    return getattr(kind, "_fields", None) or [field.name for field in dataclasses.fields(kind)]
+
+
 def _encode(value, scrub, is_outside=False):
     kind = type(value)
     if isinstance(value, enum.Enum):
         return {"is": kind.__name__, "member": value.name}
     if dataclasses.is_dataclass(value) or hasattr(value, "_fields"):
-        fields = {
-            name: _encode(getattr(value, name), scrub, name in _OUTSIDE_TEXT)
-            for name in inspect.signature(kind).parameters
-        }
+        fields = {name: _encode(getattr(value, name), scrub, name in _OUTSIDE_TEXT) for name in _field_names(kind)}
         return {"is": kind.__name__, "fields": fields}
     if hasattr(value, "items"):
         return {"items": [[_encode(key, scrub), _encode(one, scrub, is_outside)] for key, one in value.items()]}
@@ -100,5 +101,5 @@ def decode(value):
     kind = _kinds()[value["is"]]
     if "member" in value:
         return kind[value["member"]]
-    known = inspect.signature(kind).parameters
+    known = _field_names(kind)
     return kind(**{name: decode(one) for name, one in value["fields"].items() if name in known})

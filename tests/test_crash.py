@@ -303,3 +303,4 @@ def test_a_bogus_flag_is_blamed_and_the_missing_driver_is_not(start):
     assert "Unknown flag in TF_XLA_FLAGS: --bogus" in text
     assert text.count("✖") == 2
     assert "[xla-flag-unknown]" in text
+    assert "--install" not in text  # the flag has gone with the kernel, so no trial could show it

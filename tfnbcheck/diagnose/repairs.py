@@ -70,8 +70,9 @@ def with_repair(finding: Finding, repair: Repair, facts: Facts) -> Finding:
         finding = replace(finding, evidence=finding.evidence[-1:])  # the others are of earlier failures
     elif rule.searchable and finding.id != PACKAGE_CONFLICT and finding.automatic is None:
         detail = f"{detail} {declared_faults(facts, facts.conflicts)}".strip()  # they may be why
+    can_search = rule.searchable and rule.can_be_repeated(facts)
     if rule.searchable and (cure := repair.search and repair.search.cure):
         fixes = (replace(cure, late=facts.has_passed(cure.deadline)), *finding.manual)
-    elif rule.searchable and finding.automatic is None and (facts.install or facts.damage):
+    elif can_search and finding.automatic is None and (facts.install or facts.damage):
         fixes = (SEARCH, *fixes)
     return replace(finding, title=title, detail=f"{detail}\n{_since_it_worked(facts)}".strip(), fixes=fixes)

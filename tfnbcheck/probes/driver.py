@@ -12,6 +12,7 @@ from ..model.machine import CudaStatus, Driver, NvmlStatus
 from . import files
 from .cards import gpus, visible
 from .child import environment
+from .cuda import VISIBLE_DEVICES
 from .libraries import defect_in
 from .loader import LOADER
 from .queries import Query
@@ -23,7 +24,6 @@ _WRONG_COPY = (
     CudaStatus.SYSTEM_DRIVER_MISMATCH,
     CudaStatus.COMPAT_NOT_SUPPORTED_ON_DEVICE,
 )
-_VISIBLE = "CUDA_VISIBLE_DEVICES"
 
 
 def _merged(query: Query | None) -> dict[str, Any]:
@@ -59,7 +59,7 @@ class DriverProbe:
         return library, {}
 
     def _unhidden(self) -> dict[str, Any]:
-        env = {name: value for name, value in self._env.items() if name != _VISIBLE}
+        env = {name: value for name, value in self._env.items() if name != VISIBLE_DEVICES}
         return _merged(self._ask("driver", self._cuda.path, env))
 
     def result(self, needs_nvml: bool) -> tuple[Driver, tuple[Library, ...]]:
@@ -73,7 +73,7 @@ class DriverProbe:
         if nvml.get("status") in (None, NvmlStatus.VERSION_MISMATCH) and not nvml["failure"]:
             nvml_library, spare = self._with_spare(nvml_library, (NvmlStatus.SUCCESS,))
             figures = spare or nvml
-        if init in (CudaStatus.NO_DEVICE, CudaStatus.INVALID_DEVICE) and _VISIBLE in self._env:
+        if init in (CudaStatus.NO_DEVICE, CudaStatus.INVALID_DEVICE) and VISIBLE_DEVICES in self._env:
             devices = self._unhidden()
             hidden = devices.get("status") == CudaStatus.SUCCESS
         module_version, newest = _module_version(), devices.get("cuda", 0)
@@ -87,7 +87,7 @@ class DriverProbe:
             failure=cuda["failure"] or devices["failure"] or (nvml["failure"] if needs_nvml else None),
             module_version=module_version,
             gpus=gpus(cards or listed),
-            visible=() if hidden else visible(listed, cards, self._env.get(_VISIBLE)),
+            visible=() if hidden else visible(listed, cards, self._env.get(VISIBLE_DEVICES)),
         )
         return driver, (cuda_library, nvml_library)
 

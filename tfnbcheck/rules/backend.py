@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from .base import Evidence, NextStep, Rule, saved_only
+from .structure import KERAS_BACKEND
 from .wording import pip
 
 _CHOOSE = "set `KERAS_BACKEND` to `tensorflow`, `jax` or `torch` before Keras is imported"
@@ -22,7 +23,7 @@ def choose_or_install(seen: Evidence) -> NextStep:
 
 RULES = (
     Rule(
-        "keras-backend",
+        KERAS_BACKEND,
         "Keras cannot use its back end",
         "Keras 3 needs TensorFlow, JAX or PyTorch to compute. That package is called its back end, and it is not "
         "installed together with Keras.",

@@ -122,6 +122,7 @@ class Rule(Frozen):
     advise: Callable[[Evidence], NextStep | None] | None = None  # in place of `steps`, once messages have shown it
     needs_restart_after_failure: bool = False
     searchable: bool = False  # a trial without a GPU can show it, so a cure is searched for and proved first
+    can_be_repeated: Callable[[Facts], bool] = lambda _: True  # whether a trial of this process could show it
 
     @property
     def is_found_in_logs(self) -> bool:

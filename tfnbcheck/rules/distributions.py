@@ -10,6 +10,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from ..model.facts import Facts
+from .releases import BLACKWELL
 
 NVIDIA_GUIDE = "https://docs.nvidia.com/datacenter/tesla/driver-installation-guide/"
 _PAGES = {  # by the ID in os-release. A derivative may package the driver in its own way
@@ -43,7 +44,7 @@ _SPANS = {
     Generation.KEPLER: _Span((0, 0), 1, "No driver after 470 supports this card."),
     Generation.MAXWELL: _Span((5, 0), 0x1340, "This card needs driver 580 or older, and not the open kernel module."),
     Generation.TURING: _Span((7, 5), 0x1E00, ""),
-    Generation.BLACKWELL: _Span((10, 0), 0x2900, "This card needs driver 570 or later, with the open kernel module."),
+    Generation.BLACKWELL: _Span(BLACKWELL, 0x2900, "This card needs driver 570 or later, with the open kernel module."),
 }
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Iterator
 
 from ..changes import Packages, Variable
+from ..frameworks.tensorflow.names import LEGACY_KERAS_VARIABLE
 from ..model.facts import Deadline, Facts
 from ..model.fixes import Change, Fix
 from ..model.messages import Origin
@@ -14,15 +15,13 @@ from .packages import KERAS, misfit, pin
 from .releases import FIRST_WITH_KERAS_3
 from .wording import env
 
-_LEGACY = "TF_USE_LEGACY_KERAS"
-
 
 def _has_keras_3(facts: Facts) -> bool:
     return facts.install is not None and facts.install.release >= FIRST_WITH_KERAS_3
 
 
 def _wants_legacy(facts: Facts) -> bool:
-    return _has_keras_3(facts) and facts.process.env.get(_LEGACY) in ("1", "true", "True")
+    return _has_keras_3(facts) and facts.process.env.get(LEGACY_KERAS_VARIABLE) in ("1", "true", "True")
 
 
 def _foresee(facts: Facts) -> Note | None:
@@ -30,7 +29,7 @@ def _foresee(facts: Facts) -> Note | None:
         return misfit(facts, KERAS)
     if "tf-keras" in facts.packages:
         return None
-    detail = f"`{_LEGACY}` is set, so `tf.keras` needs the `tf_keras` package, which is not installed."
+    detail = f"`{LEGACY_KERAS_VARIABLE}` is set, so `tf.keras` needs the `tf_keras` package, which is not installed."
     return Note("broken", "Keras 2 is asked for, but it is not installed", detail)
 
 
@@ -41,7 +40,11 @@ def _mend(facts: Facts) -> Iterator[Fix]:
         deadline = Deadline.PASSED if "keras" in facts.process.modules else Deadline.IMPORT
         switch: tuple[Change, ...] = ()
         if not _wants_legacy(facts):  # set after the import, the variable mixes Keras 2 and 3
-            switch = (Variable(_LEGACY, "1", facts.process.env.get(_LEGACY), final_after_import=True),)
+            switch = (
+                Variable(
+                    LEGACY_KERAS_VARIABLE, "1", facts.process.env.get(LEGACY_KERAS_VARIABLE), final_after_import=True
+                ),
+            )
         if "tf-keras" not in facts.packages:
             package = Packages(("tf_keras=={}.{}.*".format(*facts.install.release),))
             yield Fix("install-keras-2", "Install and use Keras 2", (package, *switch), deadline, "install")
@@ -61,7 +64,7 @@ RULES = (
         "Up to TensorFlow 2.15, Keras must have the same version as TensorFlow. From TensorFlow 2.16, `tf.keras` is "
         "Keras 3. Libraries and saved models that were made for Keras 2 then need the `tf_keras` package.",
         "With TensorFlow 2.16 or later, install `tf_keras` in the same version as TensorFlow, and run "
-        f"{env(_LEGACY, '1')} before TensorFlow is imported. With an earlier TensorFlow, install `keras` in the same "
+        f"{env(LEGACY_KERAS_VARIABLE, '1')} before TensorFlow is imported. With an earlier TensorFlow, install `keras` in the same "
         "version as TensorFlow.",
         broken="""
             version of Keras is Keras 3

@@ -10,11 +10,12 @@ from typing import Callable, Iterator, Sequence
 from ..model.facts import Deadline, Facts, Stage
 from ..model.fixes import Change, Fix
 from ..model.machine import Gpu
+from ..probes.cuda import VISIBLE_DEVICES
 from .architecture import working_gpus
 from .shared import set_variable, wants_cuda
 from .wording import listed
 
-VARIABLE = "CUDA_VISIBLE_DEVICES"
+VARIABLE = VISIBLE_DEVICES
 _HEADROOM = 600 << 20  # about what a CUDA context, cuBLAS and cuDNN take before the first tensor
 
 

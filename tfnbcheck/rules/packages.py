@@ -67,7 +67,8 @@ def _limits(facts: Facts, dependency: Dependency) -> tuple[str, str]:
     asked = declared(tf.package, dependency.name)
     breaking = _breaking_limits(dependency, tf, asked)
     passed = [limit for limit in breaking if not fits(package.version, limit)]
-    return ",".join(filter(None, dict.fromkeys([asked, *passed]))), ",".join(breaking)
+    further = [limit for limit in passed if not (limit.startswith(">=") and limit in asked)]  # a floor that it declares
+    return ",".join(filter(None, dict.fromkeys([asked, *further]))), ",".join(breaking)
 
 
 def misfit(facts: Facts, dependency: Dependency) -> Note | None:

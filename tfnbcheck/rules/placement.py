@@ -37,8 +37,12 @@ def hidden(visible: Visible) -> Measured:
     return Measured(f"{visible.framework} runs on the CPU, because {who} hid the GPU", detail, steps)
 
 
+def _subject(run: Run) -> str:
+    return f"Cell {run.cell}" if run.cell else "The script"
+
+
 def scoped(run: Run) -> Measured:
-    title = f"Cell {run.cell} {'trained' if run.trains else 'computed'} on the CPU"
+    title = f"{_subject(run)} {'trained' if run.trains else 'computed'} on the CPU"
     if run.scope and run.scope.line:
         title += f", as {run.scope} asks" if run.scope.cell != run.cell else f", as its line {run.scope.line} asks"
     detail = "The GPU works, but the work was inside a `device` block that names the CPU."
@@ -46,4 +50,4 @@ def scoped(run: Run) -> Measured:
 
 
 def unused(run: Run) -> Measured:
-    return Measured(f"Cell {run.cell} trained on {len(run.gpus)} of {run.gpus_offered} GPUs")
+    return Measured(f"{_subject(run)} trained on {len(run.gpus)} of {run.gpus_offered} GPUs")

@@ -11,6 +11,7 @@ from ..model.messages import Lifetime
 from .advice import driver as advice
 from .architecture import is_ignored
 from .base import Evidence, Note, Rule
+from .foreseen.base import set_in_notebook
 from .occupancy import VARIABLE
 from .overlap import overlapping, reinstall
 from .recommendation import working_release
@@ -85,10 +86,6 @@ def _is_cpu_build(seen: Evidence, facts: Facts | None) -> Note | None:
     return cpu_machine(seen, facts)
 
 
-def _set_in_notebook(facts: Facts) -> bool:
-    return facts.process.env.get(VARIABLE) != facts.process.starting_env.get(VARIABLE)
-
-
 def _hidden(facts: Facts) -> Note | None:
     if not awaits_gpu(facts) or not facts.driver.hidden:
         return None
@@ -96,7 +93,7 @@ def _hidden(facts: Facts) -> Note | None:
     setting = f'`{VARIABLE}="{value}"`'
     if value.strip() == "-1" or not (value.strip() or _scheduled(facts)):
         title = f"{facts.release_name} runs on the CPU because {VARIABLE} hides the GPU"
-        return Note("broken", title, f"{setting} hides every GPU, which is usually meant.", quiet=True)
+        return Note("broken", title, f"{setting} hides every GPU. People usually set this on purpose.", quiet=True)
     valid = ", ".join(str(gpu.index) for gpu in facts.driver.gpus) or "0"
     detail = f"{setting} selects no GPU. The valid numbers here are: {valid}, each at most once and without quotes."
     if any(gpu.mig_instances for gpu in facts.driver.gpus):
@@ -106,7 +103,7 @@ def _hidden(facts: Facts) -> Note | None:
 
 def _scheduled(facts: Facts) -> bool:
     """Whether the value came from whoever hands out the GPUs."""
-    return not _set_in_notebook(facts) and any(name in facts.process.env for name in _SCHEDULERS)
+    return not set_in_notebook(facts, VARIABLE) and any(name in facts.process.env for name in _SCHEDULERS)
 
 
 def _unhide(facts: Facts) -> Iterator[Fix]:
@@ -117,13 +114,13 @@ def _unhide(facts: Facts) -> Iterator[Fix]:
     if _scheduled(facts):
         steps = "A scheduler or container gave this process its GPUs. Ask it for one, such as with `--gres=gpu:1`."
         yield Fix("ask-for-gpu", "Ask for a GPU", steps=steps)
-    elif not _set_in_notebook(facts):
+    elif not set_in_notebook(facts, VARIABLE):
         yield Fix("show-gpus", f"Unset {VARIABLE}", (set_variable(facts, VARIABLE, None),), deadline, "choice")
     else:
         if not facts.has_passed(deadline):  # after a restart, the same line would set it again
             change = set_variable(facts, VARIABLE, facts.process.starting_env.get(VARIABLE))
             yield Fix("restore-gpus", f"Put {VARIABLE} back as it was", (change,), deadline, "choice")
-        steps = f"Your own code sets `{VARIABLE}`. Change it, and restart."
+        steps = f"Your own code sets `{VARIABLE}`. Change that line, and restart the kernel."
         yield Fix("correct-line", "Correct the line that sets it", steps=steps)
 
 
@@ -155,9 +152,9 @@ RULES = (
     Rule(
         "config-after-init",
         "Devices were configured too late",
-        "Visible devices, memory growth and thread counts are fixed by the first operation, and one has already run.",
+        "Visible devices, memory growth and thread counts cannot change after the first operation, which has run.",
         "Restart the kernel, and make the `tf.config` call right after `import tensorflow`, before any tensor or model "
-        "exists. Another import can be what runs the first operation.",
+        "exists. Importing another package can also run an operation.",
         broken="""
             cannot be modified after {being initialized|initialization}
             TensorFlow device ... is being mapped to multiple {CUDA|} devices
@@ -169,7 +166,7 @@ RULES = (
         "This TensorFlow was built without GPU support",
         "`tensorflow-cpu`, and every release for native Windows from 2.11, cannot use an NVIDIA GPU. Installing CUDA "
         "will not help.",
-        f'On Linux, uninstall it and run `pip install "tensorflow[and-cuda]"`. On Windows: {advice.WINDOWS}',
+        f'On Linux, uninstall it and run `%pip install "tensorflow[and-cuda]"`. On Windows: {advice.WINDOWS}',
         blocks=True,
         broken="""
             GPU support is not available on native Windows

@@ -176,6 +176,11 @@ def _wrong_ptxas(facts: Facts) -> Note | None:
     return _foreseen(facts, "will use the wrong ptxas", detail)
 
 
+def _has_flags(facts: Facts) -> bool:
+    """Not if they were set by a cell of a kernel that has died, or only for a child."""
+    return any(facts.process.env.get(name) for name in ("XLA_FLAGS", "TF_XLA_FLAGS"))
+
+
 def _flag_name(seen: Evidence, _: Facts | None) -> Note | None:
     found = re.search(r"in ((?:TF_)?XLA_FLAGS): (-{0,2}\w{1,80})", seen.text)
     return Note(title=f"{found[1]} has a flag that XLA does not know: {found[2]}") if found else None
@@ -198,6 +203,7 @@ RULES = (
         """,
         refine=_flag_name,
         searchable=True,
+        can_be_repeated=_has_flags,
     ),
     Rule(
         "libdevice-missing",

@@ -161,7 +161,7 @@ def overview(report: Report) -> str:
         parts.append(_title(headline.state, headline.text))
     parts += [finding(found, titled=not (report.facts and found is headline.finding)) for found in report.listed]
     if errors := summary.unknown_errors(report):
-        parts.append(_card("unexplained", "Errors that no rule knows", quote(errors)))
+        parts.append(_card("unexplained", "Errors that tfnbcheck does not know", quote(errors)))
     parts += map(hint, report.hints)
     if harmless := summary.harmless(report):
         parts.append(fold(harmless, report.framework))

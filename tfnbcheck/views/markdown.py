@@ -89,7 +89,7 @@ def report(result: Report, earlier_faults: Sequence[Fault] = (), past: Report | 
         if finding.evidence:
             parts.append(_block(finding.evidence))
     if result.unexplained:
-        parts += ["### Errors that no rule knows", _block(result.unexplained)]
+        parts += ["### Errors that tfnbcheck does not know", _block(result.unexplained)]
     if past and (lines := [*(line for finding in past.problems for line in finding.evidence), *past.unexplained]):
         causes = ", ".join(finding.id for finding in past.problems) or "unexplained"
         parts += [f"### An earlier incident, which is over ({causes})", _block(lines)]

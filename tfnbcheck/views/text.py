@@ -5,6 +5,7 @@ With `shell`, it is for the command line: fixes are given as a script would appl
 
 from __future__ import annotations
 
+import re
 import textwrap
 from typing import Iterable, Iterator, Sequence
 
@@ -25,11 +26,12 @@ def _own(text: str, shell: bool) -> str:
 
 
 def _prose(text: str, shell: bool = False, indent: int = 2) -> Iterator[str]:
+    """A command in backticks stays on one line, so that it can be copied."""
     pad = " " * indent
+    wrapper = textwrap.TextWrapper(WIDTH, pad, pad, break_long_words=False, break_on_hyphens=False)
     for paragraph in _own(text, shell).splitlines():
-        yield from textwrap.wrap(
-            paragraph, WIDTH, initial_indent=pad, subsequent_indent=pad, break_long_words=False, break_on_hyphens=False
-        )
+        joined = re.sub("`[^`]*`", lambda span: span[0].replace(" ", "\0"), paragraph)
+        yield from (line.replace("\0", " ") for line in wrapper.wrap(joined))
 
 
 def _outside(text: str, shell: bool) -> str:
@@ -109,7 +111,7 @@ def report(result: Report, shell: bool = False) -> str:
     parts = [] if headline.finding else [f"{MARKS[headline.state]} {headline.text}"]
     parts += [finding(found, shell) for found in result.listed]
     if errors := summary.unknown_errors(result):
-        parts.append("\n".join(["? Errors that no rule knows:", *quote(errors[:EVIDENCE], shell)]))
+        parts.append("\n".join(["? Errors that tfnbcheck does not know:", *quote(errors[:EVIDENCE], shell)]))
     parts += [_own(hint(found), shell) for found in result.hints]
     if harmless := summary.harmless(result):
         rows = [f"{found.count:,} × {found.title}. {found.detail}" for found in harmless]

@@ -6,6 +6,7 @@ NAME = "TensorFlow"
 MODULE = "tensorflow"
 _BUILDS = ("", "-cpu", "-gpu", "-intel", "-macos", "-rocm", "-aarch64", "-cpu-aws")
 DISTRIBUTIONS = tuple(name + build for name in ("tensorflow", "tf-nightly") for build in _BUILDS)
+LEGACY_KERAS_VARIABLE = "TF_USE_LEGACY_KERAS"
 LOGGER = "tensorflow"
 _VERBOSE_VARIABLES = ("TF_CPP_MAX_VLOG_LEVEL", "TF_CPP_MIN_VLOG_LEVEL", "TF_CPP_VMODULE")
 

@@ -10,10 +10,11 @@ from typing import Iterator, NamedTuple, Sequence
 from ...model.facts import Facts
 from ...model.repairs import IMPORT, Need, Reproduction, StepError
 from ..base import Switch
+from ..names import BACK_END_VARIABLE
 from . import copies, dropped, exercises, saved
 from .exercises import EXERCISES
+from .names import LEGACY_KERAS_VARIABLE
 
-_LEGACY, _BACKEND = "TF_USE_LEGACY_KERAS", "KERAS_BACKEND"
 _PROTOBUF = "PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION"
 # Variables that the packages read. Terraform's start with `TF_` too, and some of those hold secrets.
 _SETTINGS = re.compile(
@@ -79,8 +80,8 @@ class Repairs:
     copies = copies.PACKAGES
     # The variables that bear on whether it works. None of them holds a secret.
     variables: tuple[str, ...] = (
-        _LEGACY,
-        _BACKEND,
+        LEGACY_KERAS_VARIABLE,
+        BACK_END_VARIABLE,
         "CUDA_VISIBLE_DEVICES",
         "CUDA_HOME",
         "LD_LIBRARY_PATH",
@@ -123,7 +124,7 @@ class Repairs:
         return saved.need_for(text, frames, is_direct="keras" in imported)
 
     def late_variables(self) -> tuple[str, ...]:
-        return (_LEGACY,) if _LEGACY in os.environ and copies.has_chosen_keras_3() else ()
+        return (LEGACY_KERAS_VARIABLE,) if LEGACY_KERAS_VARIABLE in os.environ and copies.has_chosen_keras_3() else ()
 
     def switches(self, reproduction: Reproduction, facts: Facts) -> Iterator[Switch]:
         env, error = facts.process.env, reproduction.error
@@ -137,9 +138,9 @@ class Repairs:
             yield Switch("SM_FRAMEWORK", "tf.keras", is_choice=False)
         if error.step == IMPORT and "keras" in (error.module, *error.modules):
             installed = [name for name in ("tensorflow", "jax", "torch") if name in facts.versions]
-            current = env.get(_BACKEND, "tensorflow")
+            current = env.get(BACK_END_VARIABLE, "tensorflow")
             if current not in installed:
-                yield from (Switch(_BACKEND, name, is_choice=True) for name in installed)
+                yield from (Switch(BACK_END_VARIABLE, name, is_choice=True) for name in installed)
         # From Python 3.12, wrapt's C extension fails a check that TensorFlow makes as it saves.
         if re.search(r"_DictWrapper|_TupleWrapper|wrapt", words) and "WRAPT_DISABLE_EXTENSIONS" not in env:
             yield Switch("WRAPT_DISABLE_EXTENSIONS", "1", is_choice=False)
@@ -152,15 +153,15 @@ class Repairs:
 
     def _keras_switches(self, error: StepError, facts: Facts, names_keras: bool) -> Iterator[Switch]:
         env = facts.process.env
-        if env.get(_LEGACY, "0") != "0":
+        if env.get(LEGACY_KERAS_VARIABLE, "0") != "0":
             # A package that has set it in this process would do so again, unless it finds a value there.
-            value = None if _LEGACY in facts.process.starting_env else "0"
-            yield Switch(_LEGACY, value, is_choice=True)
+            value = None if LEGACY_KERAS_VARIABLE in facts.process.starting_env else "0"
+            yield Switch(LEGACY_KERAS_VARIABLE, value, is_choice=True)
         elif (names_keras or error.step in EXERCISES) and facts.install and facts.install.release >= (2, 16):
             needs = "" if "tf-keras" in facts.versions else self.provider("tf_keras", facts) or ""
             is_a_plug_ins = error.step in EXERCISES and error.step not in self.exercises(["keras"], ())
             is_likely = is_a_plug_ins or error.module.startswith(("tensorflow.keras.", _V1_LAYERS.name))
-            yield Switch(_LEGACY, "1", True, needs, is_last_resort=not (names_keras and is_likely))
+            yield Switch(LEGACY_KERAS_VARIABLE, "1", True, needs, is_last_resort=not (names_keras and is_likely))
 
     def named_modules(self, message: str) -> list[str]:
         without_paths = re.sub(r"\S*[/\\]\S*", "", message)

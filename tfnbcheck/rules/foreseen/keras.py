@@ -12,11 +12,12 @@ from ...model.fixes import Fix
 from ..base import Note
 from ..recommendation import as_fix, recommend
 from ..shared import install
+from ..structure import KERAS_BACKEND
 from ..wording import PYTORCH_BUILDS, RESTART, in_backticks, listed
 from .base import Treatment, set_in_notebook
 from .jax import cuda_for, with_plug_in
 
-CAUSE = "keras-backend"
+CAUSE = KERAS_BACKEND
 _ALIASES = {"tf": "tensorflow", "pytorch": "torch"}
 
 
