@@ -7,13 +7,14 @@ from collections import Counter
 from functools import lru_cache
 from itertools import chain, product
 from operator import not_
-from typing import AbstractSet, Iterable, Iterator, NamedTuple
+from typing import Iterable, Iterator, NamedTuple
 
 from ..logs import formats
 from ..model.messages import UNKNOWN, Role
 from ..rules.catalog import FAILURES, HARMLESS, RULES, SLIPS
 
-_DASHES = re.compile("[\u2010-\u2015\u2212]")
+DASHES = "\u2010\u2011\u2012\u2013\u2014\u2015\u2212"
+_DASHES = re.compile(f"[{DASHES}]")
 _FOLD = bytes.maketrans(b"ABCDEFGHIJKLMNOPQRSTUVWXYZ\\", b"abcdefghijklmnopqrstuvwxyz/")
 _IGNORED = b" \t\r\n'\"`_*>#|" + bytes(range(128, 256))
 _LETTERS = bytes(code | 32 if chr(code).isalpha() and code < 128 else 10 if code == 10 else 32 for code in range(256))
@@ -41,6 +42,11 @@ class Phrase(NamedTuple):
 def squash(text: str) -> bytes:
     """Drop all that wrapping, quoting and typography change."""
     return (text if text.isascii() else _DASHES.sub("-", text)).encode("utf-8", "replace").translate(_FOLD, _IGNORED)
+
+
+def squash_lines(data: bytes) -> list[bytes]:
+    """The same for each line of a text. It is right for those that have none of the `DASHES`."""
+    return data.translate(_FOLD, _IGNORED.replace(b"\n", b"")).split(b"\n")
 
 
 def words(data: bytes) -> list[bytes]:
@@ -89,32 +95,17 @@ def is_telling(text: str) -> bool:
 
 def are_telling(lines: Iterable[bytes]) -> Iterator[bool]:
     """For many raw lines at once: False if a line is surely plain text that is part of no phrase."""
-    return _have(_mark(b"\n".join(lines)), _index()[1] | formats.WORDS | {_MARKED})
-
-
-def may_match(block: bytes, also: frozenset[bytes]) -> Iterator[bool] | None:
-    """For raw lines that are not wrapped: which could hold a phrase, or have a word of `also`. None if none."""
-    index, marked = _index()[0], _mark(block)
-    present = set(words(marked))
-    if _MARKED in present:  # the marks are parts of words
-        present.update(words(block))
-    anchors = {
-        word
-        for word in present & index.keys()
-        if any(_whole_words(phrase.text) <= present for _, phrase in index[word])
-    }
-    wanted = anchors | (present & {*also, _MARKED})
-    return _have(marked, wanted) if wanted else None
-
-
-def _mark(text: bytes) -> bytes:
+    text = b"\n".join(lines)
     for mark in formats.MARKS:
-        text = text.replace(mark, b" %s " % _MARKED)
-    return text
-
-
-def _have(text: bytes, wanted: AbstractSet[bytes]) -> Iterator[bool]:
+        if mark[-1] in text:  # many times quicker than a search for the whole mark
+            text = text.replace(mark, b" %s " % _MARKED)
+    wanted = _index()[1] | formats.WORDS | {_MARKED}
     return map(not_, map(wanted.isdisjoint, map(bytes.split, text.translate(_LETTERS).split(b"\n"))))
+
+
+def longest_pieces() -> Iterator[bytes]:
+    """For each phrase, something that any squashed text which holds it must have."""
+    return (max(_pieces(phrase.text, False), key=len) for phrase in _phrases())
 
 
 @lru_cache(maxsize=None)

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from itertools import repeat
 
 from ..logs import formats
 from ..rules.catalog import HARMLESS, RULES
-from . import matcher
+from . import skim
 from .tally import Classification, Tally
 
 LINE_LIMIT = 1 << 16  # a longer line passes through unread
@@ -90,12 +89,13 @@ class Sieve:
 
     def _sort_new_shapes(self, block: bytes, shapes: list[bytes]) -> bytes:
         """Lines that never repeat: read only those that could matter. Unknown errors do until there are enough."""
-        matters = matcher.may_match(block, frozenset() if self.tally.has_enough_errors else formats.ERROR_WORDS)
-        if matters is None and not self._record:
+        lines = block.split(b"\n")
+        chosen = skim.lines_to_read(block, lines, errors_too=not self.tally.has_enough_errors)
+        if not chosen and not self._record:
             return block + b"\n"
-        lines = zip(block.split(b"\n"), shapes, matters or repeat(False))
         return b"".join(
-            self._line(line, shape) if read or self._record else line + b"\n" for line, shape, read in lines
+            self._line(line, shapes[number]) if number in chosen or self._record else line + b"\n"
+            for number, line in enumerate(lines)
         )
 
     def _stand_alone(self, block: bytes, shapes: list[bytes], known: list[Classification]) -> bool:
