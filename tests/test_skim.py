@@ -107,6 +107,23 @@ def test_a_stream_passes_and_holds_the_same_lines_without_the_library(form, monk
     assert skimmed[1] > 50
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "E1231 00:00:1.5 7 a.cc:12] new words",
+        "2030-02-03 04:05:06.7: F\tnew words",
+        "E a.cc:12] new words",
+        "W0000 00:00:1.5 7 a.cc:12] new words E0000 00:00:1.5 7 a.cc:12] and more",
+        "Skipping registering GPU dev\x1b[0mices...",
+        "Skipping registering GPU&#32;devices...",
+        "oom\u2011kill",
+    ],
+)
+def test_a_header_alone_or_a_phrase_in_disguise_is_chosen(line):
+    lines = [b"before", line.encode(), b"after"]
+    assert skim.lines_to_read(b"\n".join(lines), lines) == {1}
+
+
 @given(st.lists(st.lists(st.sampled_from(PARTS), max_size=5).map("".join), min_size=20, max_size=20))
 def test_every_error_is_chosen_and_every_unclean_line_is_marked(texts):
     lines = [text.encode() for text in texts]
