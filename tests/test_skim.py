@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from samples import CAUSES, HARMLESS, UNEXPLAINED
 from test_rules import FORMS
 
-from tfnbcheck.diagnose import skim
+from tfnbcheck.diagnose import scan, skim
 from tfnbcheck.diagnose.report import read_log
 from tfnbcheck.diagnose.sieve import Sieve
 from tfnbcheck.diagnose.tally import Tally
@@ -83,6 +83,7 @@ def among_other_lines(form):
 @pytest.mark.parametrize("form", FORMS)
 def test_a_saved_log_gives_the_same_sightings(form, monkeypatch):
     text, sizes, thin = among_other_lines(form), [], skim.without_idle_lines
+    monkeypatch.setattr(scan, "LONG_LOG", 0)
     monkeypatch.setattr(skim, "without_idle_lines", lambda data: data)
     wanted = read_log(read_text(text))
     monkeypatch.setattr(

@@ -16,20 +16,19 @@ from .tally import CACHE_BYTES, Tally
 # To the kinds of `formats.Line` this adds H for plain text with a telling word, S for a known message that needs no
 # header, and J for several records joined. Over those letters, this finds a record and what may belong to it.
 _RECORDS = re.compile(rb"(?:DT?|[NTXS]|P?H)[PH]{0,11}")
-_LONG, _SAMPLE = 1 << 17, 1 << 13  # bytes
+LONG_LOG = 1 << 19  # bytes. For less, making the automata of `skim` would take longer than they save
 
 
 class _Kinds(Dict[bytes, int]):
     """The kind of each shape of line."""
 
     size = 0
+    read = 0  # bytes of the log so far
 
     def would_not_help(self, data: bytes) -> bool:
-        """Whether the text is long, and most lines in its middle are unlike each other and all before them."""
-        if len(data) < _LONG:
-            return False
-        sample = formats.shape(data[len(data) // 2 :][:_SAMPLE]).split(b"\n")
-        return len(set(sample).difference(self)) > len(sample) // 2
+        """Whether many lines in the middle of the text are unlike each other and all before them."""
+        middle = data[len(data) // 2 : len(data) // 2 + formats.SAMPLE]
+        return len(formats.new_shapes(middle, self)) > 2 + middle.count(b"\n") // 8
 
     def of(self, lines: list[bytes], shapes: list[bytes]) -> bytes:
         if self.size > CACHE_BYTES:
@@ -80,7 +79,8 @@ def _count(data: bytes, tally: Tally, known: _Kinds, last: bool) -> bytes:
         data, unfinished = data[:end], data[end:]
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    if known.would_not_help(data):
+    known.read += len(data)
+    if known.read > LONG_LOG and known.would_not_help(data):
         from . import skim  # a short log has no use for its library
 
         data = skim.without_idle_lines(data)

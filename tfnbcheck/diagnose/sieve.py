@@ -70,6 +70,8 @@ class Sieve:
         return passed
 
     def _sort(self, block: bytes) -> bytes:
+        if len(formats.new_shapes(block[: formats.SAMPLE], self.tally.known)) > MANY_SHAPES:
+            return self._sort_new_shapes(block)  # its start shows that the shapes of the rest would be of no use
         shapes = formats.shape(block).split(b"\n")
         counts = Counter(shapes)
         known = [one for one in map(self.tally.known.get, counts) if one]
@@ -85,16 +87,16 @@ class Sieve:
                 return block + b"\n"
         if len(counts) - len(known) < MANY_SHAPES:
             return b"".join(map(self._line, block.split(b"\n"), shapes))
-        return self._sort_new_shapes(block, shapes)
+        return self._sort_new_shapes(block)
 
-    def _sort_new_shapes(self, block: bytes, shapes: list[bytes]) -> bytes:
+    def _sort_new_shapes(self, block: bytes) -> bytes:
         """Lines that never repeat: read only those that could matter. Unknown errors do until there are enough."""
         lines = block.split(b"\n")
         chosen = skim.lines_to_read(block, lines, errors_too=not self.tally.has_enough_errors)
         if not chosen and not self._record:
             return block + b"\n"
         return b"".join(
-            self._line(line, shapes[number]) if number in chosen or self._record else line + b"\n"
+            self._line(line, formats.shape(line)) if number in chosen or self._record else line + b"\n"
             for number, line in enumerate(lines)
         )
 

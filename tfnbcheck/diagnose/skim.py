@@ -74,6 +74,8 @@ def without_idle_lines(data: bytes) -> bytes:
 
     The last ones stay, since the text that follows can still make them count.
     """
+    if not IS_AVAILABLE:
+        return data
     lines = data.split(b"\n")
     kept: list[bytes] = []
     done = 0

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
+from typing import Container, NamedTuple
 
 # Every repeat is bounded, so each search is linear in the length of the line.
 _PLACE = r"(?:\S{1,300}\.(?:cc|h|mm|cpp|cu|py|C)|\S{0,300}\.(?:cc|h)):\d{1,6}\] ?"
@@ -56,6 +56,7 @@ MARKS = (b"rror", b"xception", b"arning", *_ESCAPE_MARKS)
 UNCLEAN_MARKS = (*_ESCAPE_MARKS, *(chr(code).encode() for code in (*range(9), *range(11, 32), 127, 160)), b"&")
 # Numbers, decimal or hexadecimal, are what differs between two prints of one message.
 _NUMBERS = b"0123456789abcdef"
+SAMPLE = 1 << 14  # bytes that show whether the lines of a text repeat
 
 
 class Line(NamedTuple):
@@ -128,3 +129,7 @@ def clean(data: bytes) -> str:
 def shape(data: bytes) -> bytes:
     """A key that is equal for lines that differ only in their numbers. Line ends stay where they are."""
     return data.translate(None, _NUMBERS)
+
+
+def new_shapes(data: bytes, known: Container[bytes]) -> list[bytes]:
+    return [one for one in set(shape(data).split(b"\n")) if one not in known]
