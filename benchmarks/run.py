@@ -303,7 +303,7 @@ def explain():
     times = {}
     for kind in LOGS:
         write_log(path, 10**8, kind)
-        times[kind], baseline = alternate(3, ours, bare)
+        times[kind], baseline = alternate(1 if kind.startswith("sentences") else 3, ours, bare)
         row(f"`explain`, 100 MB of {kind} / bare loop", times[kind], baseline, "s", 3)
     write_log(path, 10**9, "native records")
     began, child = (

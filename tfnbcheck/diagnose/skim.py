@@ -22,7 +22,7 @@ try:
 except ImportError:
     IS_AVAILABLE = False
 
-REACH = 16  # lines. No record has more
+REACH = 13  # lines. No record of `scan` has more
 _ENDING = (
     16  # bytes of a phrase that are searched for. More would hardly rule out more, and take three times the memory
 )
