@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
+from typing import Container, NamedTuple
 
 # Every repeat is bounded, so each search is linear in the length of the line.
 _PLACE = r"(?:\S{1,300}\.(?:cc|h|mm|cpp|cu|py|C)|\S{0,300}\.(?:cc|h)):\d{1,6}\] ?"
@@ -46,13 +46,17 @@ _ESCAPES = re.compile(r"(?:\x1b|\\u001b|\\x1b|\\033|␛)\[[0-9;?]{0,32}[A-Za-z]|
 _CHINESE = {"段错误": "Segmentation fault", "非法指令": "Illegal instruction", "已杀死": "Killed"}
 # A line that `parse` does not call plain has one of these words, in any case, or one of these marks. So has one that
 # `clean` would change.
-ERROR_WORDS = frozenset(
-    b"e f op killed aborted abort segmentation illegal fatal error critical terminate traceback".split()
+WORDS = frozenset(
+    b"i w e f cc h tensorflow absl root op killed aborted abort segmentation illegal fatal error critical terminate "
+    b"traceback".split()
 )
-WORDS = ERROR_WORDS | frozenset(b"i w cc h tensorflow absl root".split())
-MARKS = (b"rror", b"xception", b"arning", b"\x1b", b"1b[", b"33[", *map(str.encode, ["␛", *_CHINESE]))
+_ESCAPE_MARKS = (b"\x1b", b"1b[", b"33[", *map(str.encode, ["␛", *_CHINESE]))
+MARKS = (b"rror", b"xception", b"arning", *_ESCAPE_MARKS)
+# A line of UTF-8 that `clean` would change has one of these.
+UNCLEAN_MARKS = (*_ESCAPE_MARKS, *(chr(code).encode() for code in (*range(9), *range(11, 32), 127, 160)), b"&")
 # Numbers, decimal or hexadecimal, are what differs between two prints of one message.
 _NUMBERS = b"0123456789abcdef"
+SAMPLE = 1 << 14  # bytes that show whether the lines of a text repeat
 
 
 class Line(NamedTuple):
@@ -86,6 +90,14 @@ def parse(text: str) -> Line:
     return _PLAIN
 
 
+def error_marks() -> list[bytes]:
+    """A clean line to which `parse` gives the level E or F has one of these."""
+    levels = [form.format(level) for level in "EF" for form in ("{} ", ": {}", ":  {}")]
+    dates = [f"{level}{month:02}" for level in "EF" for month in range(100)]
+    words = ["rror", "xception", "atal", "ERROR", "FATAL", "CRITICAL", "Traceback", "[Op:", "terminate called"]
+    return [mark.encode() for mark in (*levels, *dates, *words, *_SIGNALS)]
+
+
 def relays_exception(text: str, bare_too: bool) -> bool:
     """Whether native code is quoting an exception from Python code that it called, such as a dataset's generator.
 
@@ -117,3 +129,7 @@ def clean(data: bytes) -> str:
 def shape(data: bytes) -> bytes:
     """A key that is equal for lines that differ only in their numbers. Line ends stay where they are."""
     return data.translate(None, _NUMBERS)
+
+
+def new_shapes(data: bytes, known: Container[bytes]) -> list[bytes]:
+    return [one for one in set(shape(data).split(b"\n")) if one not in known]
