@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import json
 import os
-import select
 import signal
 import sys
 import time
@@ -18,11 +17,10 @@ from typing import Any, Iterator, Mapping, Sequence
 from .. import forks
 from ..model.facts import Process
 from ..model.machine import Ending
+from . import pipes
 
 _READ_SIZE = 1 << 16
 _LOOK_EVERY = 0.05  # seconds
-_WIDE_PIPE = 1 << 20  # bytes, the most that Linux allows by default
-_F_SETPIPE_SZ = 1031  # `fcntl` has this name only from Python 3.10
 
 
 def environment(process: Process) -> dict[str, str]:
@@ -42,8 +40,6 @@ def parse_step(line: str) -> dict[str, Any] | None:
 
 
 if sys.platform == "win32":
-    import _winapi
-    import msvcrt
     import subprocess
 
     class _Process:
@@ -58,15 +54,6 @@ if sys.platform == "win32":
 
         def end(self, force: bool) -> None:
             self._process.kill()
-
-    def _is_readable(pipe: int, patience: float) -> bool:
-        deadline = time.monotonic() + patience
-        with suppress(BrokenPipeError):
-            while not _winapi.PeekNamedPipe(msvcrt.get_osfhandle(pipe))[0]:
-                if time.monotonic() >= deadline:
-                    return False
-                time.sleep(0.005)
-        return True
 
 else:
 
@@ -100,20 +87,6 @@ else:
             with suppress(OSError):
                 os.killpg(self._pid, signal.SIGKILL if force else signal.SIGINT)
 
-    def _is_readable(pipe: int, patience: float) -> bool:
-        poll = select.poll()
-        poll.register(pipe, select.POLLIN)
-        return bool(poll.poll(patience * 1000))
-
-
-def _widen(pipe: int) -> None:
-    """So that a child which prints much does not have to wait until its parent comes to read."""
-    if sys.platform == "linux":
-        import fcntl
-
-        with suppress(OSError):
-            fcntl.fcntl(pipe, _F_SETPIPE_SZ, _WIDE_PIPE)
-
 
 class Child:
     """Used by one thread at a time. `failure` says how it ended, if not by finishing."""
@@ -127,7 +100,7 @@ class Child:
         self._pipe = open(reader, "rb", buffering=0)  # noqa: SIM115 (closed by `close`)
         try:
             if says_much:
-                _widen(writer)
+                pipes.widen(writer)
             self._process = _Process(command, env, writer)
         except BaseException:
             self._pipe.close()
@@ -138,7 +111,7 @@ class Child:
     def new_lines(self, patience: float = 0.0) -> list[str]:
         """The whole lines that it has printed since the last call."""
         with forks.allowed():
-            if not _is_readable(self._pipe.fileno(), patience):
+            if not pipes.is_readable(self._pipe.fileno(), patience):
                 return []
         data = self._pipe.read(_READ_SIZE)
         self._at_end = not data
@@ -165,7 +138,7 @@ class Child:
     def _last_lines(self) -> Iterator[str]:
         """What the pipe still holds. A process that the child started may go on writing, so this is bounded too."""
         deadline = time.monotonic() + 1
-        while not self._at_end and _is_readable(self._pipe.fileno(), 0) and time.monotonic() < deadline:
+        while not self._at_end and pipes.is_readable(self._pipe.fileno(), 0) and time.monotonic() < deadline:
             yield from self.new_lines()
         if self._partial:
             yield self._partial.decode("utf-8", "replace").rstrip()
