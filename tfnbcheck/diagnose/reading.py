@@ -124,7 +124,7 @@ def by_verdicts(verdicts: Sequence[Verdict], seen: Sequence[Sighting]) -> tuple[
         if verdict.cause in BY_ID and verdict.cause not in shown:
             role: Role = "degraded" if verdict.mark == "▲" else "fatal"
             sightings.setdefault(verdict.cause, _sighting(verdict.cause, role, [verdict.line]))
-        elif verdict.mark == "?" and not verdict.cause:
+        elif verdict.mark in ("?", "✖") and verdict.cause not in BY_ID:
             sightings.setdefault(UNKNOWN, _sighting(UNKNOWN, "failure", [verdict.line]))
     return tuple(sightings.values())
 

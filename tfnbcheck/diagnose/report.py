@@ -40,7 +40,8 @@ def read_log(blocks: Iterable[Block]) -> tuple[Sighting, ...]:
     return tally.sightings()
 
 
-def explain(blocks: Iterable[Block], verdicts: Verdicts | None = None) -> Report:
+def explain(blocks: Iterable[Block], verdicts: Verdicts | None = None, is_part: bool = False) -> Report:
+    """A part of a job's log may hold no line that we know, and still be in order."""
     from ..logs.excerpt import Excerpt
     from ..logs.verdicts import Verdicts
     from . import reading
@@ -54,7 +55,7 @@ def explain(blocks: Iterable[Block], verdicts: Verdicts | None = None) -> Report
     sightings += reading.by_verdicts(verdicts.found, sightings)
     report = diagnose(Snapshot(sightings), context)
     if report.verdict == "ok" and (
-        failures := reading.unknown_failures(lines, bool(report.findings or verdicts.found))
+        failures := reading.unknown_failures(lines, bool(is_part or report.findings or verdicts.found))
     ):
         report = diagnose(Snapshot(sightings + failures), context)
     return replace(report, unexplained=reading.worth_quoting(report, context)) if report.unexplained else report
