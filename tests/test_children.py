@@ -27,3 +27,8 @@ def test_a_pythons_own_sitecustomize_and_path_are_as_without_us(tmp_path):
     for python in (sys.executable, sys._base_executable):
         done = run(tmp_path, python, "-c", code, env=env)
         assert (done.stdout, done.stderr) == ("theirs []\n", "")
+
+
+def test_a_child_can_check_before_it_imports_a_framework(tmp_path):
+    done = run(tmp_path, sys.executable, "-c", "import tfnbcheck; print(tfnbcheck.check().faults)")
+    assert (done.stdout, done.stderr) == ("()\n", "")

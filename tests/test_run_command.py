@@ -10,6 +10,8 @@ from commands import RUN, in_terminal, job_of, run, signal_all, start, until
 from environments import clean_env, need, need_linux
 from native_lines import HARMLESS, OUT_OF_MEMORY
 
+from tfnbcheck.diagnose.report import explain
+from tfnbcheck.logs.files import read_text
 from tfnbcheck.probes import host
 from tfnbcheck.scripts.verdict import conclude
 
@@ -17,7 +19,7 @@ PYTHON = sys.executable
 COUNTS_SIGNALS = """
 import signal, sys
 def note(number, _): print(signal.Signals(number).name)
-for name in ("SIGINT", "SIGTERM", "SIGUSR1", "SIGUSR2"): signal.signal(getattr(signal, name), note)
+for name in ("SIGINT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGXCPU"): signal.signal(getattr(signal, name), note)
 print("ready")
 sys.stdin.readline()
 """
@@ -76,8 +78,9 @@ def test_a_command_that_cannot_start_gets_a_shells_status(tmp_path, words, statu
     assert (done.returncode, done.stderr.count("\n")) == (status, 1)
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, getattr(signal, "SIGUSR1", None), signal.SIGINT])
-def test_a_signal_arrives_once_however_it_is_sent(tmp_path, number):
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGUSR1", "SIGINT", "SIGXCPU"])
+def test_a_signal_arrives_once_however_it_is_sent(tmp_path, name):
+    number = getattr(signal, name)
     process = start(tmp_path, COUNTS_SIGNALS)
     job = [process.pid, *job_of(process)]
     for send in (process.send_signal, lambda n: os.killpg(process.pid, n), lambda n: signal_all(job, n)):
@@ -99,7 +102,13 @@ def test_the_command_and_its_output_outlive_a_kill_of_run(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "part", ["diagnose.sieve:Sieve.feed", "scripts.relay:Relay._pass_sorted", "scripts.verdict:conclude"]
+    "part",
+    [
+        "diagnose.sieve:Sieve.feed",
+        "scripts.relay:Relay._pass_sorted",
+        "scripts.verdict:conclude",
+        "store.remembered:read",
+    ],
 )
 def test_a_fault_of_ours_costs_no_line_and_not_the_status(tmp_path, part):
     module, name = part.split(":")
@@ -176,7 +185,7 @@ def test_a_death_with_no_words_is_named_and_is_passed_on(tmp_path, name):
     assert done.returncode == -getattr(signal, name)
     assert "[kernel-crashed]" in done.stderr
     assert "kernel" not in done.stderr.replace("[kernel-crashed]", "")
-    assert ("RAM" in done.stderr) == (name == "SIGKILL")
+    assert ("time limit" in done.stderr, "RAM" in done.stderr) == (name == "SIGKILL", False)
 
 
 def test_a_kill_that_the_system_has_counted_is_put_down_to_ram(tmp_path):
@@ -184,3 +193,49 @@ def test_a_kill_that_the_system_has_counted_is_put_down_to_ram(tmp_path):
     assert conclude(str(tmp_path), -signal.SIGKILL, b"", kills=now - 1).report.root.id == "host-memory-pressure"
     assert conclude(str(tmp_path), 128 + signal.SIGKILL, b"", kills=now - 1).report.root.id == "host-memory-pressure"
     assert conclude(str(tmp_path), -signal.SIGKILL, b"", kills=now).report.root.id == "kernel-crashed"
+
+
+@pytest.mark.parametrize(
+    ("before", "redirection"),
+    [("", "<&-"), ("", ">&-"), ("", "2>&-"), ("ulimit -f 0;", "")],  # with the last, no temporary folder will do
+)
+def test_a_closed_stream_or_a_full_disk_changes_nothing(tmp_path, before, redirection):
+    script = "for n in 0 1 2; do [ -e /proc/$$/fd/$n ] || s=$s$n; done; (sleep 1; echo late >&2) & exit 1$s"
+
+    def outcome(*words):
+        line = ["sh", "-c", f'{before} exec "$@" {redirection}', "sh", *words, "sh", "-c", script]
+        done = subprocess.run(line, env=clean_env(tmp_path), cwd=tmp_path, input=b"", capture_output=True)
+        return done.returncode, done.stdout, done.stderr
+
+    assert outcome(PYTHON, "-B", *RUN) == outcome()
+
+
+def test_a_command_may_empty_the_temporary_folder(tmp_path):
+    done = run(tmp_path, "sh", "-c", 'rm -r "$TMPDIR"/tfnbcheck-run-*; exit 3')
+    assert (done.returncode, done.stderr) == (3, "")
+
+
+def test_a_signal_ends_a_verdict_that_hangs(tmp_path):
+    hangs = "import time, tfnbcheck.scripts.verdict as v; v.conclude = lambda *_: (print(flush=True), time.sleep(600))"
+    code = f"{hangs}; import tfnbcheck.scripts.command as c; c.LAST_WORDS = 0; import tfnbcheck.__main__"
+    words = [PYTHON, "-c", code, "run", "sh", "-c", "exit 134"]
+    with subprocess.Popen(words, env=clean_env(tmp_path), stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.terminate()
+        try:
+            assert process.wait(20) == 134
+        finally:
+            process.kill()
+
+
+def test_only_a_framework_that_is_missing_is_called_missing(tmp_path):
+    looks = run(tmp_path, PYTHON, "-c", "import importlib.util; importlib.util.find_spec('torch'); import nosuch")
+    assert "tfnbcheck:" not in looks.stderr
+    imports = run(tmp_path, PYTHON, "-c", "import tensorflow")
+    assert ("[tensorflow-missing]" in imports.stderr, "fault of" in imports.stderr) == (True, False)
+
+
+@pytest.mark.parametrize("words", [["no-such-program"], ["sh", "-c", "kill $$"]])
+def test_explain_does_not_clear_a_rank_that_did_not_finish(tmp_path, words):
+    log = run(tmp_path, *words, env=clean_env(tmp_path, PMI_RANK=1)).stderr
+    assert explain(read_text(log)).verdict == "unexplained"

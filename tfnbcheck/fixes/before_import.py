@@ -24,15 +24,11 @@ class BeforeImport:
     def serve(self, module: str) -> None:
         raise NotImplementedError
 
-    def note_search(self) -> None:
-        """Some code looks for a framework, which may be absent, and may not be imported after all."""
-
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
         if name not in (*BACK_ENDS, KERAS) or self._searching:
             return None
         self._searching = True
         try:
-            self.note_search()
             spec = importlib.util.find_spec(name)
         finally:
             self._searching = False

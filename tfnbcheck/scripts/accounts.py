@@ -27,13 +27,19 @@ def leave(folder: str, has_raised: bool = False) -> None:
         os.replace(path, path + _SUFFIX)
 
 
+def written(folder: str) -> dict[str, int]:
+    """Each account's path, and when it was left. The command may have removed the folder, or there may be none."""
+    with suppress(OSError):
+        return {entry.path: entry.stat().st_mtime_ns for entry in os.scandir(folder) if entry.name.endswith(_SUFFIX)}
+    return {}
+
+
 def _read_all(folder: str) -> Iterator[Account]:
     """The latest first."""
-    with suppress(OSError):
-        entries = [entry for entry in os.scandir(folder) if entry.name.endswith(_SUFFIX)]
-        for entry in sorted(entries, key=lambda entry: -entry.stat().st_mtime_ns):
-            with open(entry.path, "rb") as file:
-                yield pickle.load(file)
+    times = written(folder)
+    for path in sorted(times, key=times.__getitem__, reverse=True):
+        with suppress(OSError), open(path, "rb") as file:
+            yield pickle.load(file)
 
 
 def foremost(folder: str) -> Account | None:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import sys
-import time
 from contextlib import suppress
 
-CAPACITY = 1 << 20
+from ..probes import pipes
+
+CAPACITY = pipes.WIDE
 
 if sys.platform == "win32":
     import _winapi
@@ -87,21 +88,13 @@ if sys.platform == "win32":
         return msvcrt.open_osfhandle(reader, os.O_RDONLY | flags), msvcrt.open_osfhandle(writer, flags)
 
     def _is_readable(descriptor: int, _: int, patience: float) -> bool:
-        deadline = time.monotonic() + patience
-        with suppress(BrokenPipeError):
-            while not _winapi.PeekNamedPipe(msvcrt.get_osfhandle(descriptor))[0]:
-                if time.monotonic() >= deadline:
-                    return False
-                time.sleep(0.005)
-        return True
+        return pipes.is_readable(descriptor, patience)
 
 else:
 
     def _open_pipe() -> tuple[int, int]:
         reader, writer = os.pipe()
-        if sys.platform == "linux":
-            with suppress(OSError):
-                fcntl.fcntl(writer, 1031, CAPACITY)  # F_SETPIPE_SZ, which Python names only from 3.10
+        pipes.widen(writer)
         return reader, writer
 
     def _is_readable(descriptor: int, woken: int, patience: float) -> bool:

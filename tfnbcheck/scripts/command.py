@@ -11,12 +11,14 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from typing import Any, Mapping, NoReturn, Sequence
+from typing import Any, Callable, Mapping, NoReturn, Sequence
 
 from .channel import Channel
 from .standby import Standby
 
-_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGURG", "SIGWINCH", "SIGBREAK")
+_ENDING = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK")
+_NAMES = (*_ENDING, "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGXCPU", "SIGURG", "SIGWINCH")
+LAST_WORDS = 5.0  # seconds that the verdict still gets, once a signal has asked for the end
 GRACE = 0.05  # seconds in which a scheduler's signal reaches the job's other processes
 
 
@@ -66,6 +68,22 @@ class Command:
         while (number := self._events.get()) is not None:
             self._pass_on(number)
         return self._process.returncode
+
+    def follow_with(self, work: Callable[[], None]) -> None:
+        """Once it has ended. The work may hang on the driver or on a full pipe, so a signal still gets us out."""
+
+        def work_and_tell() -> None:
+            try:
+                work()
+            finally:
+                self._events.put(None)
+
+        thread = threading.Thread(target=work_and_tell, name="tfnbcheck-verdict", daemon=True)
+        thread.start()
+        while (number := self._events.get()) is not None:
+            if signal.Signals(number).name in _ENDING:
+                thread.join(LAST_WORDS)
+                return
 
     def _await_end(self) -> None:
         self._process.wait()

@@ -2,59 +2,50 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 import sys
 
 from ..fixes.before_import import BeforeImport
+from ..fixes.handover import inherited
+from ..frameworks.names import BACK_ENDS, KERAS
+
+_HANDOVER = inherited()
 
 
 class _Inheritor(BeforeImport):
     def __init__(self) -> None:
-        from ..fixes.handover import inherited
-
         super().__init__()
-        self._handover = inherited()
-        self._has_announced = False
+        self._served_in: int | None = None  # a process's id, since a fork inherits what is to be done at exit
 
-    def start(self) -> None:
-        if self._handover is None:
-            return
-        sys.meta_path.insert(0, self)
-        if self._handover.has_console:
-            _write_to_console()
-
-    def tfnbcheck_remembered(self) -> tuple[str, ...]:
+    @staticmethod
+    def tfnbcheck_remembered() -> tuple[str, ...]:
         """By this name the survey finds the hook, so that the forecast can count on these fixes."""
         from ..store import remembered
 
-        if self._handover is None:
+        if _HANDOVER is None:
             return ()
-        causes = tuple(fix.cause for fix in self._handover.fixes)
-        return (*causes, *remembered.read().causes) if self._handover.replays else causes
-
-    def note_search(self) -> None:
-        handover = self._handover
-        if self._has_announced or handover is None or not handover.folder:
-            return
-        self._has_announced = True
-        if handover.is_run:
-            import atexit
-
-            atexit.register(_end, os.getpid(), handover.folder)
+        causes = tuple(fix.cause for fix in _HANDOVER.fixes)
+        return (*causes, *remembered.read().causes) if _HANDOVER.replays else causes
 
     def serve(self, module: str) -> None:
         from . import inside
 
-        if self._handover:
-            inside.begin(self._handover, module)
+        self._served_in = self._served_in or os.getpid()
+        if _HANDOVER:
+            inside.begin(_HANDOVER, module)
+
+    def report(self, folder: str) -> None:
+        if self._served_in == os.getpid() or (self._served_in is None and _lacks_its_framework()):
+            from . import inside
+
+            inside.end(folder)
 
 
-def _end(pid: int, folder: str) -> None:
-    has_run = "tfnbcheck.scripts.inside" in sys.modules
-    if os.getpid() == pid and (has_run or isinstance(getattr(sys, "last_value", None), ImportError)):
-        from . import inside
-
-        inside.end(folder)
+def _lacks_its_framework() -> bool:
+    """Whether that has ended the program. Many packages look for a framework, and do without."""
+    error = getattr(sys, "last_value", None)
+    return isinstance(error, ImportError) and error.name in (*BACK_ENDS, KERAS)
 
 
 def _write_to_console() -> None:
@@ -65,4 +56,15 @@ def _write_to_console() -> None:
         sys.stderr = open("CONOUT$", "w", 1, "utf-8", "backslashreplace")  # noqa: SIM115
 
 
-_Inheritor().start()
+def _start() -> None:
+    if _HANDOVER is None:
+        return
+    inheritor = _Inheritor()
+    sys.meta_path.insert(0, inheritor)
+    if _HANDOVER.is_run and _HANDOVER.folder:
+        atexit.register(inheritor.report, _HANDOVER.folder)
+    if _HANDOVER.has_console:
+        _write_to_console()
+
+
+_start()

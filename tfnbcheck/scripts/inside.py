@@ -34,7 +34,7 @@ def begin(handover: Handover, module: str) -> None:
 
         plan.replay()
     handovers.give_fixes(has_replayed=True)
-    if handover.is_run and not _watches:
+    if handover.is_run and handover.folder and not _watches:
         from .watch import Watch
 
         _watches.append(Watch(threading.main_thread().ident or 0, handover.folder))

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
+import shutil
 import sys
+import tempfile
 import time
-from contextlib import suppress
-from tempfile import TemporaryDirectory
-from typing import NoReturn, Sequence
+from contextlib import contextmanager, suppress
+from typing import Iterator, NoReturn, Sequence
 
 from ..fixes import handover
 from ..frameworks.tensorflow.names import is_verbose
@@ -32,10 +33,13 @@ def _say(text: str) -> None:
 
 def _environment() -> dict[str, str]:
     """Ours as it was given to us, with the variables of the remembered cures, which any import may read."""
-    if remembered.read().cures:
-        from ..fixes.stored_cures import set_variables
+    try:
+        if remembered.read().cures:
+            from ..fixes.stored_cures import set_variables
 
-        set_variables()
+            set_variables()
+    except Exception as error:
+        _say(f"tfnbcheck had a fault of its own ({error!r}). The command starts without the remembered variables.")
     env = dict(os.environ)
     with suppress(OSError), open("/proc/self/environ", "rb") as given:
         if b"\0LC_CTYPE=" not in b"\0" + given.read():  # Python sets it for itself in the C locale
@@ -53,11 +57,12 @@ class _Notices:
 
     def look(self) -> None:
         from ..state import STATE
+        from . import accounts
 
         if time.monotonic() - self._looked_at < NOTICE_EVERY or ranks.rank() is not None:
             return
         self._looked_at = time.monotonic()
-        known = STATE.snapshot.revision, {entry.name: entry.stat().st_mtime for entry in os.scandir(self._folder)}
+        known = STATE.snapshot.revision, accounts.written(self._folder)
         if known != self._known:
             from ..views import verdicts
             from .verdict import so_far
@@ -80,24 +85,30 @@ def _has_gpu() -> bool:
     return bool(report.gpu_usable)
 
 
-def _supervise(words: Sequence[str], env: dict[str, str], folder: str, folds: bool) -> int:
+def _supervise(words: Sequence[str], env: dict[str, str], folder: str, folds: bool, has_stderr: bool) -> int:
     kills, channel = host.footprint().kills, None
     with suppress(OSError):  # it then writes straight to our stderr
-        channel = Channel()
+        channel = Channel() if has_stderr else None
     try:
         command = Command(words, env, channel)
     except OSError as error:
+        from ..views import verdicts
+
         is_absent = isinstance(error, FileNotFoundError)
-        _say(f"tfnbcheck: {words[0]}: {'command not found' if is_absent else error.strerror}")
+        _say(verdicts.not_started(words[0], "command not found" if is_absent else str(error.strerror), ranks.label()))
         return 127 if is_absent else 126
     relay = Relay(channel, command.standby, folds, _Notices(folder).look) if channel else None
     status = command.wait()
-    try:
-        if relay:
-            relay.finish()
-        _conclude(folder, status, kills, relay, folds)
-    except Exception as error:
-        _say(f"tfnbcheck had a fault of its own, so it gives no verdict: {error!r}")
+
+    def last_words() -> None:
+        try:
+            if relay:
+                relay.finish()
+            _conclude(folder, status, kills, relay, folds)
+        except Exception as error:
+            _say(f"tfnbcheck had a fault of its own, so it gives no verdict: {error!r}")
+
+    command.follow_with(last_words)
     return status
 
 
@@ -110,8 +121,10 @@ def _is_granted_a_gpu() -> bool:
 
 def _conclude(folder: str, status: int, kills: int | None, relay: Relay | None, folds: bool) -> None:
     from ..state import STATE
+    from . import accounts
 
-    is_of_interest = STATE.snapshot.sightings or STATE.snapshot.faults or os.listdir(folder) or not 0 <= status <= 128
+    heard = STATE.snapshot
+    is_of_interest = heard.sightings or heard.faults or accounts.written(folder) or not 0 <= status <= 128
     if is_of_interest or ranks.rank() is not None or _is_granted_a_gpu():
         from ..views import verdicts
         from .verdict import conclude
@@ -121,10 +134,33 @@ def _conclude(folder: str, status: int, kills: int | None, relay: Relay | None, 
         _say(os.linesep + text if text and relay and relay.is_mid_line else text)
 
 
+def _fill_closed_streams() -> list[int]:
+    """Or our own pipes would get their numbers. The command inherits none of these, and so finds them closed."""
+    filled = []
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        filled.append(descriptor)
+    os.close(descriptor)
+    return filled
+
+
+@contextmanager
+def _private_folder() -> Iterator[str]:
+    """Empty if none can be made, as on a full disk. The command still gets the fixes, but cannot report."""
+    folder = ""
+    with suppress(OSError):
+        folder = tempfile.mkdtemp(prefix="tfnbcheck-run-")
+    try:
+        yield folder
+    finally:
+        if folder:
+            shutil.rmtree(folder, ignore_errors=True)  # a child that lives on may be writing there
+
+
 def run(words: Sequence[str], require_gpu: bool, folds: bool) -> NoReturn:
-    env = _environment()
-    with TemporaryDirectory(prefix="tfnbcheck-run-") as folder:
+    has_stderr = 2 not in _fill_closed_streams()
+    env, folds = _environment(), folds and not is_verbose()
+    with _private_folder() as folder:
         has_console = sys.platform == "win32" and os.isatty(2)
         env = handover.changed(env, handover.current()._replace(folder=folder, is_run=True, has_console=has_console))
-        status = 1 if require_gpu and not _has_gpu() else _supervise(words, env, folder, folds and not is_verbose())
+        status = 1 if require_gpu and not _has_gpu() else _supervise(words, env, folder, folds, has_stderr)
     end_as(status)

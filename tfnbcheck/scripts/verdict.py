@@ -18,6 +18,7 @@ from ..model.findings import Finding, Report
 from ..model.messages import UNKNOWN, Sighting
 from ..model.scripts import Conclusion
 from ..probes import host
+from ..rules.crash import CRASHED, unexplained_death
 from ..rules.jobs import GPU_NOT_THERE
 from ..state import STATE
 from ..store import history, last_failure
@@ -82,6 +83,9 @@ def _cause_of_death(death: Death, tail: bytes, facts: Facts, kills: int | None) 
     crash, now = examine(None, b"\n".join([tail, words]), facts, death), host.footprint()
     if death.may_be_for_ram:
         crash = with_size(crash, now._replace(used=_peak_memory(), kills=kills), now.kills)
+        is_ruled_out = kills is not None and now.kills == kills  # the system counts its kills for want of RAM
+        if is_ruled_out and crash.cause and crash.cause.id == CRASHED:
+            return unexplained_death(death._replace(kind="terminated"))
     return crash.cause
 
 

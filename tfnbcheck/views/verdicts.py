@@ -46,19 +46,31 @@ def refusal(report: Report, label: str) -> str:
     return f"tfnbcheck: {why}\ntfnbcheck: {sentence}"
 
 
+def not_started(program: str, why: str, label: str) -> str:
+    line = f"{MARKS['broken']} {program}: {why}"
+    return _for_a_rank(label, line, None, []) if label else f"tfnbcheck: {line}"
+
+
 def _without_a_cause(conclusion: Conclusion) -> str:
     """A command that failed gets no green tick."""
     report = conclusion.report
     if conclusion.signal:
-        return f"{MARKS['off']} The command was stopped by {conclusion.signal}."
+        is_the_users = conclusion.signal in ("SIGINT", "SIGPIPE")  # Ctrl+C, or a reader such as `head`
+        return f"{MARKS['off' if is_the_users else 'unexplained']} The command was stopped by {conclusion.signal}."
     if conclusion.status and report.hints:
         return f"{MARKS['off']} The command ended with status {conclusion.status}."
     if conclusion.status:
         return f"{MARKS['unexplained']} The command ended with status {conclusion.status}. tfnbcheck does not know why."
     if report.facts is None:
-        return f"{MARKS['off']} The command ended well. It did not import this environment's {report.framework}."
+        return (
+            f"{MARKS['off']} The command ended well. It was not seen to import this environment's {report.framework}."
+        )
     device = _device(report)
-    return device if device.endswith("]") else f"{device}."
+    if summary.headline(report).finding:
+        return device
+    if report.unexplained:
+        return f"{device}. The command ended well, but printed an error that tfnbcheck does not know."
+    return f"{device}."
 
 
 def _remarks(conclusion: Conclusion, folds: bool, briefly: bool) -> list[str]:
