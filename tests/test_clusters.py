@@ -16,10 +16,13 @@ from native_lines import HARMLESS, OUT_OF_MEMORY
 from samples import CAUSES
 
 import tfnbcheck
+from tfnbcheck.diagnose.ranks import explain_each
+from tfnbcheck.logs.files import read_text
 from tfnbcheck.logs.ranks import by_rank
 from tfnbcheck.logs.verdicts import Verdicts
 from tfnbcheck.probes import jobs
 from tfnbcheck.scripts import ranks
+from tfnbcheck.views.commands import for_shell
 
 POD = {"KUBERNETES_SERVICE_HOST": "127.0.0.1"}
 
@@ -119,13 +122,30 @@ def test_one_log_with_a_launchers_labels_is_taken_apart(tmp_path, label):
     assert headings == ["==> 1 of 12: job.out, rank 11 <==", "==> 11 of 12: job.out, rank 0 to 10 <=="]
 
 
+def verdicts(log):
+    return {name: report.verdict for name, report in explain_each("log", read_text(log))}
+
+
+@pytest.mark.parametrize("line", ["{}: 640x480 1 person\n", "[{}] loss 0.3\n", "{}: " + HARMLESS.replace("\n", "\r")])
+def test_a_log_that_only_counts_its_steps_has_no_ranks(line):
+    assert verdicts("".join(map(line.format, [0, 1, 2] * 9)) + HARMLESS) == {"log": "ok"}
+
+
+@pytest.mark.parametrize("line", ["{}: " + HARMLESS, "tfnbcheck: rank {} on n1: ✔ TensorFlow uses your GPU.\n"])
+def test_an_error_that_belongs_to_no_rank_is_not_lost(line):
+    log, ranks = "".join(map(line.format, [0, 1] * 3)), {"log, rank 0": "ok", "log, rank 1": "ok"}
+    assert verdicts(f"Loading modules\n{log}") == ranks
+    error = "slurmstepd: error: *** JOB 9 ON n1 CANCELLED AT 2031-05-06T07:08:09 DUE TO TIME LIMIT ***\n"
+    assert verdicts(log + error) == {**ranks, "log, the other lines": "unexplained"}
+
+
 def in_blocks(data, size):
     return iter([(None, data[start : start + size]) for start in range(0, len(data), size)])
 
 
 @given(st.lists(st.tuples(st.integers(0, 3), st.text("ab :1", min_size=1)), max_size=30), st.integers(50, 300))
 def test_taking_ranks_apart_loses_no_line_and_keeps_each_ranks_order(lines, size):
-    lines = [*[(0, "a"), (1, "b")] * 6, *lines]
+    lines = [(0, "tfnbcheck: a"), *[(0, "a"), (1, "b")] * 6, *lines]
     with by_rank(in_blocks("".join(f"{rank}: {text}\n" for rank, text in lines).encode(), size)) as parts:
         found = {rank: b"".join(block for _, block in part).decode().splitlines() for rank, part in parts.items()}
     assert found == {rank: [text for other, text in lines if other == rank] for rank, _ in lines}
@@ -167,13 +187,20 @@ def choose(dask_worker):
         import sys, tempfile
         sys.path.insert(0, folder := tempfile.mkdtemp())
         open(folder + "/tensorflow.py", "w").close()
+def remove():
+    import sys
+    sys.modules.update({{name: None for name in ["tfnbcheck", *sys.modules] if name.startswith("tfnbcheck")}})
 client.run(choose);""")
     assert cell.error is None
     cell = kernel.run("%tfcheck workers")
+    kernel.run("client.run(remove, workers=list(client.nthreads())[:1]);")
+    without = kernel.run("%tfcheck workers")
     kernel.run("client.cluster.close(); client.close()")
-    odd, others = (data["text/plain"] for data in cell.displays)
+    assert ("not installed there" in without.shown, without.stderr) == (True, "")
+    odd, others, where = (data["text/plain"] for data in cell.displays)
     assert (odd.splitlines()[0], "tensorflow.py" in odd) == ("1 of 3: worker 1", True)
     assert (others.splitlines()[0], "tensorflow.py" in others) == ("2 of 3: worker 0; worker 2", False)
+    assert "workers' environment" in where
 
 
 def test_the_command_lines_advice_names_no_magic(tmp_path):
@@ -184,6 +211,13 @@ def test_the_command_lines_advice_names_no_magic(tmp_path):
         shown = command(tmp_path, *words).stdout
         assert shown
         assert not [word for word in ("%tfcheck", "%pip", "%env", "%conda", "estart the kernel") if word in shown]
+
+
+def test_the_command_line_calls_a_notebooks_kernel_python_and_leaves_other_kernels():
+    words = "It will kill the kernel. Then restart this kernel. This kernel keeps it. The kernel module has no kernels."
+    assert for_shell(words) == (
+        "It will kill Python. Then restart Python. This process keeps it. The kernel module has no kernels."
+    )
 
 
 def test_a_reader_that_leaves_does_not_change_the_verdicts_status(tmp_path):

@@ -19,16 +19,22 @@ def _by_verdict(blocks: Iterator[Block]) -> dict[int | None, Report]:
     if len(lines) < 2:
         return {None: whole}
     reports: dict[int | None, Report] = {rank: explain(read_text(lines[rank])) for rank in sorted(lines)}
-    is_told = whole.root is None or any(report.problem(whole.root.id) for report in reports.values())
+    if whole.root:
+        is_told = any(report.problem(whole.root.id) for report in reports.values())
+    else:
+        is_told = {*whole.unexplained} <= {error for report in reports.values() for error in report.unexplained}
     return reports if is_told else {**reports, None: whole}
 
 
 def explain_each(name: str, blocks: Iterator[Block]) -> list[tuple[str, Report]]:
     """A report for each rank, if the log tells them apart. Otherwise one, under the log's name."""
     with by_rank(blocks) as parts:
-        reports = {rank: explain(part) for rank, part in parts.items()} if len(parts) > 1 else _by_verdict(parts[None])
-    if len(reports) == 1:
+        if list(parts) == [None]:
+            reports = _by_verdict(parts[None])
+        else:
+            reports = {rank: explain(part, is_part=True) for rank, part in parts.items()}
+    if list(reports) == [None]:
         return [(name, reports[None])]
     rest = reports.pop(None, None)  # such as the batch script's own lines, and the scheduler's
     ranks = [(f"{name}, rank {rank}", report) for rank, report in reports.items()]
-    return [*ranks, (f"{name}, the other lines", rest)] if rest and rest.problems else ranks
+    return [*ranks, (f"{name}, the other lines", rest)] if rest and (rest.problems or rest.unexplained) else ranks

@@ -129,6 +129,12 @@ class Commands:
             raise UsageError("The Dask client has no workers yet. `client.wait_for_workers(1)` waits for one.")
         self._show_groups(reports, names_one=True)
         answers = [report for _, report in reports if isinstance(report, Report)]
+        if any(finding.automatic for report in answers for finding in report.problems):
+            words = (
+                "`%tfcheck fix` does not change a running worker, so start a local cluster again after it. For any "
+                "other, run `tfnbcheck fix` in the workers' environment, and start them with `tfnbcheck run`."
+            )
+            self._cell.show(bundle(html.line("off", words), words))
         return max(answers, key=lambda report: report.verdict == "broken", default=None)
 
     def _show_groups(self, reports: list[tuple[str, Report | str]], names_one: bool = False) -> None:

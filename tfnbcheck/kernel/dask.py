@@ -8,8 +8,10 @@ import sys
 from typing import Any
 
 from ..model.findings import Report
+from ..version import __version__
 
 PATIENCE = 180.0  # seconds for one worker, which may have to run a trial
+_NOT_INSTALLED = "This release of tfnbcheck is not installed there. Install it in the workers' environment."
 
 
 class NoClientError(RuntimeError):
@@ -39,21 +41,43 @@ def _client() -> Any:
 
 
 def _why_not(error: object) -> str:
-    if isinstance(error, ModuleNotFoundError) and (error.name or "").startswith("tfnbcheck"):
-        return "This release of tfnbcheck is not installed there. Install it in the workers' environment."
     if isinstance(error, asyncio.TimeoutError):
         return f"The check gave no answer within {PATIENCE:.0f} seconds."
     return f"The check failed there ({type(error).__name__})."
 
 
+def _ask_who_they_are(client: Any) -> dict[str, Any]:
+    """By each one's address: its name and its release of tfnbcheck, or the error that it gave."""
+
+    def introduce(dask_worker: Any) -> tuple[object, str | None]:
+        """A nested function is sent whole, so it runs on a worker that has no tfnbcheck."""
+        from importlib import import_module
+
+        try:
+            return dask_worker.name, import_module("tfnbcheck.kernel.dask").__version__
+        except ImportError:
+            return dask_worker.name, None
+
+    return dict(client.run(introduce, on_error="return"))
+
+
+def _label(address: str, name: object) -> str:
+    """One that has only its address for a name gets its port, since notebooks are shared."""
+    is_named = isinstance(name, (int, str)) and re.fullmatch(r"[\w-]{1,40}", str(name))
+    return f"worker {name}" if is_named else f"the worker on port {address.rpartition(':')[2]}"
+
+
 def check_workers() -> list[tuple[str, Report | str]]:
-    """By each worker's name. One that has only its address for a name gets its port, since notebooks are shared."""
+    """Only those that can answer are asked. Dask would print the others' tracebacks, with their addresses."""
     client = _client()
-    workers = client.run(lambda dask_worker: dask_worker.name, on_error="return")  # it needs no tfnbcheck there
-    answers = []
-    for address, answer in client.run(_check, on_error="return").items():
-        name = workers.get(address)
-        is_named = isinstance(name, (int, str)) and re.fullmatch(r"[\w-]{1,40}", str(name))
-        label = f"worker {name}" if is_named else f"the worker on port {address.rpartition(':')[2]}"
-        answers.append((label, answer if isinstance(answer, Report) else _why_not(answer)))
+    workers = _ask_who_they_are(client)
+    able = [address for address, who in workers.items() if isinstance(who, tuple) and who[1] == __version__]
+    checks = client.run(_check, workers=able, on_error="return") if able else {}
+    answers: list[tuple[str, Report | str]] = []
+    for address, who in workers.items():
+        if not isinstance(who, tuple):
+            answers.append((_label(address, None), _why_not(who)))
+            continue
+        answer = checks.get(address, _NOT_INSTALLED)
+        answers.append((_label(address, who[0]), answer if isinstance(answer, (Report, str)) else _why_not(answer)))
     return sorted(answers, key=lambda one: (len(one[0]), one[0]))

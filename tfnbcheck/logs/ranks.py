@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from contextlib import contextmanager
 from itertools import chain
 from tempfile import TemporaryFile
 from typing import IO, Iterable, Iterator, Mapping
 
+from . import formats
 from .files import BLOCK, Block
 
 MOST_RANKS = 10_000
@@ -21,13 +21,25 @@ _LABELS = (
 )
 
 
+def _shows_a_launcher(text: bytes) -> bool:
+    """A native line, a traceback or our verdict starts its line, so only a launcher puts a number before it."""
+    if text.startswith((b"tfnbcheck: ", b"Traceback (most recent call last)")):
+        return True
+    return formats.parse(text[:500].decode("utf-8", "replace")).kind == "N"
+
+
 def _label(block: bytes) -> re.Pattern[bytes] | None:
-    """A listing has numbers there too, but each only once. A job has a rank 0, and labels most of its lines."""
-    lines = [line for line in block.splitlines()[:2000] if line]
+    """A job has a rank 0, and labels most of its lines.
+
+    A listing has numbers there too, but each only once. So has a program that counts its steps, but only before its
+    own words.
+    """
+    lines = [line for line in block.split(b"\n") if line]
     for label in map(re.compile, _LABELS):
-        counts = Counter(int(found[1]) for found in map(label.match, lines) if found)
-        total = sum(counts.values())
-        if len(counts) > 1 and 0 in counts and total * 2 > len(lines) and total > len(counts):
+        labels = [found for found in map(label.match, lines) if found]
+        ranks = {int(found[1]) for found in labels}
+        is_likely = len(ranks) > 1 and 0 in ranks and len(labels) * 2 > len(lines) and len(labels) > len(ranks)
+        if is_likely and any(_shows_a_launcher(found.string[found.end() :]) for found in labels):
             return label
     return None
 

@@ -29,8 +29,9 @@ def for_shell(prose: str) -> str:
     # It changes only its own process, so `tfnbcheck fix` would do nothing for the script.
     prose = prose.replace("`%tfcheck fix`", "`tfnbcheck.fix()`")
     prose = re.sub(r"`([%!][a-z][^`]*)`", lambda found: f"`{command(found[1])}`", prose)
-    prose = re.sub(r"\b([Rr]estart(?:ing)?) the kernel\b", r"\1 Python", prose)
-    return re.sub(r"\bthe kernel restarts\b", "Python restarts", prose)
+    prose = re.sub(r"\b([Rr]estart(?:ing)?|kill(?:s|ed)?) th(?:e|is) kernel\b", r"\1 Python", prose)
+    prose = re.sub(r"\bthe kernel (restarts|started)\b", r"Python \1", prose)
+    return re.sub(r"\b([Tt]his) kernel\b", r"\1 process", prose)
 
 
 def _fix(fix: Fix) -> Fix:
