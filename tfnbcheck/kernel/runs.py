@@ -19,7 +19,6 @@ from .meters import Meters
 from .notebook import Notebook
 
 LEAST_WORK = 0.5  # of the threshold, that a long cell has spent in the framework if it gets a line
-MOST_FAILED_LOOKS = 20
 POLL_AFTER = 0.2  # of the threshold: a short cell is not worth a child process that asks the driver
 INTERIM = 6  # times the threshold, between reports on a cell that is still running
 
@@ -32,7 +31,6 @@ class Runs:
         self._cell: Cell | None = None
         self._recorder: Recorder | None = None
         self._heard_at = self._reported = 0.0
-        self._failed_looks = 0
 
     @property
     def wants_figures(self) -> bool:
@@ -50,7 +48,7 @@ class Runs:
             self._recorder = Recorder(cell.thread, cell.number, lambda file: ipython.cell_of(notebook.shell, file))
         if (recorder := self._recorder) is None:
             return
-        self._look(recorder)
+        recorder.look()
         threshold = notebook.settings.run_threshold
         cell.has_run_to_report = recorder.worked > threshold * LEAST_WORK or recorder.has_moved(STATE.snapshot.placed)
         if self.wants_figures and self._meters.heard_at > self._heard_at:
@@ -59,16 +57,6 @@ class Runs:
         if cell.attended and recorder.worked - self._reported >= threshold * INTERIM:
             self._reported = recorder.worked
             self.report(is_over=False)
-
-    def _look(self, recorder: Recorder) -> None:
-        """It reads objects that another thread is changing, so one look may fail. Many in a row are a fault."""
-        try:
-            recorder.look()
-            self._failed_looks = 0
-        except Exception:
-            self._failed_looks += 1
-            if self._failed_looks >= MOST_FAILED_LOOKS:
-                raise
 
     def report(self, is_over: bool) -> Run | None:
         """Post what the running cell has done so far."""

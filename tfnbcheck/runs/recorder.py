@@ -23,6 +23,7 @@ from .ledger import Ledger, Rounds
 # second look, this much later, finds it going on. The longer pause tells a compilation or a slow step from a quick one.
 WAIT_PAUSE, STEP_PAUSE = 0.003, 0.015
 LONGEST_LOOK = 1.0  # seconds that one look can stand for, when the GIL or a suspended machine has kept this thread out
+MOST_FAILED_LOOKS = 20
 CALM_PAUSE = 0.35
 ALERT_FOR = 1.0
 LONG_RUN = 60.0
@@ -61,11 +62,21 @@ class Recorder:
         self._awaits_epoch = False  # a new call of a loop has been seen, but none of its epochs
         self._batch: int | None = None
         self._eager_switch = ""
-        self._stalls = 0
+        self._stalls = self._failed_looks = 0
         self._headings: list[Hashable] = []  # of the look in hand
         self._question: tuple[Role, float, Callable[[], None]] | None = None  # what a second look has to settle
 
     def look(self) -> None:
+        """It reads objects that another thread is changing, so one look may fail. Many in a row are a fault."""
+        try:
+            self._look()
+            self._failed_looks = 0
+        except Exception:
+            self._failed_looks += 1
+            if self._failed_looks >= MOST_FAILED_LOOKS:
+                raise
+
+    def _look(self) -> None:
         now = time.monotonic()
         if self._looked_at and now - self._looked_at < CALM_PAUSE and not self._is_alert(now):
             return
