@@ -44,7 +44,8 @@ def _subject(run: Run) -> str:
 def scoped(run: Run) -> Measured:
     title = f"{_subject(run)} {'trained' if run.trains else 'computed'} on the CPU"
     if run.scope and run.scope.line:
-        title += f", as {run.scope} asks" if run.scope.cell != run.cell else f", as its line {run.scope.line} asks"
+        is_its_own = run.cell and run.scope.cell == run.cell
+        title += f", as its line {run.scope.line} asks" if is_its_own else f", as {run.scope} asks"
     detail = "The GPU works, but the work was inside a `device` block that names the CPU."
     return Measured(title, detail, "If you want to use the GPU, build the model and run it outside that block.")
 
