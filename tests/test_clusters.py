@@ -152,7 +152,9 @@ def test_taking_ranks_apart_loses_no_line_and_keeps_each_ranks_order(lines, size
 
 
 @given(
-    st.lists(st.sampled_from(["plain\n", "  indented\n", "    | quoted\n", "tfnbcheck: ✖ Title [an-id]\n"])),
+    st.lists(
+        st.sampled_from(["plain\n", "  indented\n", "    | quoted\n", "tfnbcheck: ✖ Title [an-id] tfnbcheck: ? More\n"])
+    ),
     st.integers(1, 60),
 )
 def test_our_own_lines_are_found_wherever_a_block_ends(lines, size):
@@ -162,7 +164,7 @@ def test_our_own_lines_are_found_wherever_a_block_ends(lines, size):
     ]
     assert kept[0] == kept[1]
     assert kept[0].count(b"plain") + kept[0].count(b"quoted") == lines.count("plain\n") + lines.count("    | quoted\n")
-    assert [one.cause for one in split.found] == ["an-id"] * data.count(b"tfnbcheck")
+    assert [one.cause for one in split.found] == ["an-id"] * data.count(b"Title")
 
 
 def test_a_report_pickles_without_the_secrets_of_its_process(monkeypatch):

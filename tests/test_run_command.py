@@ -239,3 +239,12 @@ def test_only_a_framework_that_is_missing_is_called_missing(tmp_path):
 def test_explain_does_not_clear_a_rank_that_did_not_finish(tmp_path, words):
     log = run(tmp_path, *words, env=clean_env(tmp_path, PMI_RANK=1)).stderr
     assert explain(read_text(log)).verdict == "unexplained"
+
+
+def test_a_script_that_waits_for_all_its_threads_finds_none_of_ours(tmp_path):
+    (tmp_path / "tensorflow").mkdir()
+    (tmp_path / "tensorflow" / "__init__.py").touch()
+    done = run(
+        tmp_path, PYTHON, "-c", "import sys, tensorflow, threading; sys.argv.clear(); print(threading.active_count())"
+    )
+    assert (done.stdout, "fault of" in done.stderr) == ("1\n", False)

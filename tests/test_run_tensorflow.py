@@ -5,6 +5,7 @@ import shutil
 import subprocess
 
 import pytest
+from back_ends import jax
 from commands import in_terminal, run, until
 from environments import ROOT, clean_env, site_packages, tensorflow
 from faults import arrange, assert_healthy, throwaway
@@ -147,3 +148,10 @@ def test_an_error_that_no_rule_knows_is_tried_and_the_command_that_is_advised_cu
     assert "`tfnbcheck fix package-conflict --install`" in " ".join(done.stderr.split())
     assert world.command("fix", "package-conflict", "--install").returncode == 0
     assert "helper-1.0" in world.installed()
+
+
+def test_jax_is_judged_by_the_devices_that_it_had_before_it_cleaned_up(tmp_path, driver):
+    """The stand-in has no device file, so JAX takes the CPU, which cannot be foreseen."""
+    env = clean_env(tmp_path, LD_LIBRARY_PATH=driver)
+    done = run(tmp_path, jax(), "-c", "import jax; print(jax.default_backend())", python=jax(), env=env)
+    assert ("✔" in done.stderr, "fault of its own" in done.stderr) == (done.stdout == "gpu\n", False)

@@ -22,6 +22,12 @@ class Verdict(NamedTuple):
     line: str
 
 
+def _safe_cut(block: bytes) -> int:
+    """Before a message near the end, or the first letters of one, since it may go on in the next block."""
+    last = max((own.start() for own in re.finditer(_OWN, block)), default=-1)
+    return last if last >= max(0, len(block) - _LONGEST) else max(0, len(block) - len(_START))
+
+
 class Verdicts:
     def __init__(self) -> None:
         self.found: list[Verdict] = []
@@ -34,9 +40,7 @@ class Verdicts:
                 yield last_cell, self._without_own(rest)
                 rest = b""
             block, last_cell = rest + new, cell
-            # A message near the end may go on in the next block.
-            cut = block.rfind(_START, -_LONGEST)
-            cut = max(0, len(block) - len(_START)) if cut < 0 else cut
+            cut = _safe_cut(block)
             rest = block[cut:]
             yield cell, self._without_own(block[:cut])
         yield last_cell, self._without_own(rest)

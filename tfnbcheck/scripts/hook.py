@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import os
 import sys
+from contextlib import suppress
 
 from ..fixes.before_import import BeforeImport
 from ..fixes.handover import inherited
@@ -34,12 +35,26 @@ class _Inheritor(BeforeImport):
         self._served_in = self._served_in or os.getpid()
         if _HANDOVER:
             inside.begin(_HANDOVER, module)
+        if module == "jax":
+            self._report_before_other_exit_handlers()
 
-    def report(self, folder: str) -> None:
-        if self._served_in == os.getpid() or (self._served_in is None and _lacks_its_framework()):
+    def _report_before_other_exit_handlers(self) -> None:
+        """JAX has one that forgets its devices. The last to be registered is the first to run."""
+        import threading
+
+        def register_again() -> None:
+            atexit.unregister(self.report)
+            atexit.register(self.report)
+
+        with suppress(AttributeError, RuntimeError):  # Python 3.8 has no such call, and a shutdown may have begun
+            threading._register_atexit(register_again)  # type: ignore[attr-defined]
+
+    def report(self) -> None:
+        has_run = self._served_in == os.getpid() or (self._served_in is None and _lacks_its_framework())
+        if has_run and _HANDOVER and _HANDOVER.is_run and _HANDOVER.folder:
             from . import inside
 
-            inside.end(folder)
+            inside.end(_HANDOVER.folder)
 
 
 def _lacks_its_framework() -> bool:
@@ -61,8 +76,7 @@ def _start() -> None:
         return
     inheritor = _Inheritor()
     sys.meta_path.insert(0, inheritor)
-    if _HANDOVER.is_run and _HANDOVER.folder:
-        atexit.register(inheritor.report, _HANDOVER.folder)
+    atexit.register(inheritor.report)
     if _HANDOVER.has_console:
         _write_to_console()
 

@@ -100,9 +100,10 @@ def _script() -> tuple[str, str]:
     """The name and the source of the program. Python has forgotten `__main__.__file__` by now."""
     import linecache
 
-    if sys.argv[0] == "-c":
+    program = sys.argv[0] if sys.argv else ""  # some empty it, to keep their options from absl
+    if program == "-c":
         words = getattr(sys, "orig_argv", [])  # from Python 3.10
         return "the command", words[-len(sys.argv)] if len(words) >= len(sys.argv) else ""
     loader = getattr(sys.modules.get("__main__"), "__loader__", None)
-    path = getattr(loader, "path", sys.argv[0])
+    path = getattr(loader, "path", program)
     return os.path.basename(path), "".join(linecache.getlines(path))

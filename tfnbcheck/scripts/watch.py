@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import _thread
 import time
 from typing import TYPE_CHECKING
 
 from .. import forks
 from ..model.events import RunMeasured
 from ..state import STATE
-from ..workers import Worker
 from . import accounts
 
 if TYPE_CHECKING:
@@ -19,38 +19,38 @@ LOOK_EVERY = 0.1
 TELL_EVERY = 5.0  # seconds. A script that is killed gets no moment to report
 LONG_RUN = 5.0  # seconds of work, from which its figures mean something
 POLL_AFTER = 2.0  # a short run is not worth a child process that asks the driver
-MOST_FAILED_LOOKS = 20
 PATIENCE = 30.0  # seconds for which the end of the script waits for a driver that is slow to answer
 
 
 class Watch:
-    """Its thread owns the recorder and the monitor. The script's thread starts and stops it."""
+    """Its thread owns the recorder and the monitor. The script's thread starts and stops it.
+
+    That thread is not one of `threading`'s, since some scripts wait at their end until all of those have gone.
+    """
 
     def __init__(self, thread: int, folder: str) -> None:
         self._thread, self._folder = thread, folder
         self._recorder: Recorder | None = None
         self._monitor: Monitor | None = None
-        self._told_at, self._heard_at, self._failed_looks = time.monotonic(), 0.0, 0
-        self._worker = Worker("watch", self._tick, self._end)
+        self._told_at, self._heard_at = time.monotonic(), 0.0
+        self._may_stop, self._has_ended = _thread.allocate_lock(), _thread.allocate_lock()
 
     def start(self) -> None:
         accounts.leave(self._folder)
-        self._worker.start(first_tick=LOOK_EVERY)
+        self._may_stop.acquire()
+        self._has_ended.acquire()
+        _thread.start_new_thread(self._serve, ())
 
     def stop(self) -> None:
-        self._worker.stop(PATIENCE)
+        self._may_stop.release()
+        self._has_ended.acquire(timeout=PATIENCE)
 
-    def _tick(self) -> float | None:
-        """A look reads objects that the script is changing, so one may fail. Many in a row are a fault."""
-        try:
-            self._look()
-            self._failed_looks = 0
-        except Exception as error:
-            self._failed_looks += 1
-            if self._failed_looks >= MOST_FAILED_LOOKS:
-                STATE.keep_fault("watching of runs", error)
-                return None
-        return LOOK_EVERY
+    def _serve(self) -> None:
+        with STATE.guarded("watching of runs"):
+            while not self._may_stop.acquire(timeout=LOOK_EVERY):
+                self._look()
+        self._end()
+        self._has_ended.release()
 
     def _look(self) -> None:
         if self._recorder is None:
