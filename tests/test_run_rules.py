@@ -33,7 +33,7 @@ from tfnbcheck.model.runs import (
     Wait,
 )
 from tfnbcheck.probes import host
-from tfnbcheck.rules import allocations, runs
+from tfnbcheck.rules import allocations, placement, runs
 from tfnbcheck.runs import loops, places
 from tfnbcheck.runs.cards import Card
 from tfnbcheck.runs.ledger import Ledger, Rounds
@@ -301,3 +301,9 @@ def test_a_kill_is_put_down_to_ram_only_on_evidence(used, kills, cause):
     assert found.id == cause
     assert f"used {used} GiB of the 4.0 GiB that its container" in found.detail
     assert "GiB" not in with_size(examine(1, b"Fatal Python error: Aborted\n", None), last, kills).cause.detail
+
+
+def test_a_script_is_not_called_a_cell():
+    run = RUN._replace(cell=0, gpus_offered=2, scope=Place(0, "train.py", 3))
+    assert placement.scoped(run).title == "The script trained on the CPU, as train.py, line 3 asks"
+    assert placement.unused(run).title.startswith("The script trained")
