@@ -2,59 +2,65 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 import sys
+from contextlib import suppress
 
 from ..fixes.before_import import BeforeImport
+from ..fixes.handover import inherited
+from ..frameworks.names import BACK_ENDS, KERAS
+
+_HANDOVER = inherited()
 
 
 class _Inheritor(BeforeImport):
     def __init__(self) -> None:
-        from ..fixes.handover import inherited
-
         super().__init__()
-        self._handover = inherited()
-        self._has_announced = False
+        self._served_in: int | None = None  # a process's id, since a fork inherits what is to be done at exit
 
-    def start(self) -> None:
-        if self._handover is None:
-            return
-        sys.meta_path.insert(0, self)
-        if self._handover.has_console:
-            _write_to_console()
-
-    def tfnbcheck_remembered(self) -> tuple[str, ...]:
+    @staticmethod
+    def tfnbcheck_remembered() -> tuple[str, ...]:
         """By this name the survey finds the hook, so that the forecast can count on these fixes."""
         from ..store import remembered
 
-        if self._handover is None:
+        if _HANDOVER is None:
             return ()
-        causes = tuple(fix.cause for fix in self._handover.fixes)
-        return (*causes, *remembered.read().causes) if self._handover.replays else causes
-
-    def note_search(self) -> None:
-        handover = self._handover
-        if self._has_announced or handover is None or not handover.folder:
-            return
-        self._has_announced = True
-        if handover.is_run:
-            import atexit
-
-            atexit.register(_end, os.getpid(), handover.folder)
+        causes = tuple(fix.cause for fix in _HANDOVER.fixes)
+        return (*causes, *remembered.read().causes) if _HANDOVER.replays else causes
 
     def serve(self, module: str) -> None:
         from . import inside
 
-        if self._handover:
-            inside.begin(self._handover, module)
+        self._served_in = self._served_in or os.getpid()
+        if _HANDOVER:
+            inside.begin(_HANDOVER, module)
+        if module == "jax":
+            self._report_before_other_exit_handlers()
+
+    def _report_before_other_exit_handlers(self) -> None:
+        """JAX has one that forgets its devices. The last to be registered is the first to run."""
+        import threading
+
+        def register_again() -> None:
+            atexit.unregister(self.report)
+            atexit.register(self.report)
+
+        with suppress(AttributeError, RuntimeError):  # Python 3.8 has no such call, and a shutdown may have begun
+            threading._register_atexit(register_again)  # type: ignore[attr-defined]
+
+    def report(self) -> None:
+        has_run = self._served_in == os.getpid() or (self._served_in is None and _lacks_its_framework())
+        if has_run and _HANDOVER and _HANDOVER.is_run and _HANDOVER.folder:
+            from . import inside
+
+            inside.end(_HANDOVER.folder)
 
 
-def _end(pid: int, folder: str) -> None:
-    has_run = "tfnbcheck.scripts.inside" in sys.modules
-    if os.getpid() == pid and (has_run or isinstance(getattr(sys, "last_value", None), ImportError)):
-        from . import inside
-
-        inside.end(folder)
+def _lacks_its_framework() -> bool:
+    """Whether that has ended the program. Many packages look for a framework, and do without."""
+    error = getattr(sys, "last_value", None)
+    return isinstance(error, ImportError) and error.name in (*BACK_ENDS, KERAS)
 
 
 def _write_to_console() -> None:
@@ -65,4 +71,14 @@ def _write_to_console() -> None:
         sys.stderr = open("CONOUT$", "w", 1, "utf-8", "backslashreplace")  # noqa: SIM115
 
 
-_Inheritor().start()
+def _start() -> None:
+    if _HANDOVER is None:
+        return
+    inheritor = _Inheritor()
+    sys.meta_path.insert(0, inheritor)
+    atexit.register(inheritor.report)
+    if _HANDOVER.has_console:
+        _write_to_console()
+
+
+_start()
