@@ -13,6 +13,7 @@ class Log:
         self._limit = limit
         self._blocks: deque[bytes] = deque()
         self._size = self._dropped = 0
+        self.total = 0  # bytes ever added, by which a reader knows that there is news
 
     def add(self, block: bytes) -> None:
         self._blocks.append(block)
@@ -24,6 +25,7 @@ class Log:
             self._size -= cut
             if cut < len(oldest):
                 self._blocks.appendleft(oldest[cut:])
+        self.total += len(block)
 
     def text(self) -> str:
         note = f"[{self._dropped:,} earlier lines dropped, past TFCheck.log_limit]\n" if self._dropped else ""

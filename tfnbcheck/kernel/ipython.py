@@ -147,6 +147,31 @@ def is_leaving_with_the_server() -> bool:
     return type(threading.current_thread()).__name__.startswith("ParentPoller")
 
 
+@contextmanager
+def listening_on_control(shell: Any, kind: str, receive: Callable[[dict[str, Any]], None]) -> Iterator[None]:
+    """Take messages of a type of our own on the control channel, whose thread no cell holds up.
+
+    ipykernel says "busy" and then "idle" for each message. In the middle of a cell, the page and the server's culler
+    would believe the second, so for these it says neither.
+    """
+    kernel = shell.kernel
+    publish_status = kernel._publish_status
+
+    def publish_unless_ours(status: str, *arguments: Any, **options: Any) -> None:
+        is_control = "control" in (*arguments[:1], options.get("channel"))
+        if not (is_control and kernel.get_parent("control").get("header", {}).get("msg_type") == kind):
+            publish_status(status, *arguments, **options)
+
+    # Both stay in place afterwards, for a message that is on its way. A later load uses them again.
+    if kind not in kernel.control_handlers:
+        kernel._publish_status = publish_unless_ours
+    kernel.control_handlers[kind] = lambda _stream, _identity, message: receive(message)
+    try:
+        yield
+    finally:
+        kernel.control_handlers[kind] = lambda *_: None
+
+
 def connection_file(shell: Any) -> str | None:
     return getattr(getattr(shell.kernel, "parent", None), "abs_connection_file", None)
 

@@ -17,7 +17,7 @@ from .chain import chain
 _DIM = "color:var(--jp-ui-font-color2,#777)"
 _NO_MATHS = "tex2jax_ignore mathjax_ignore"  # or MathJax reads `$PATH ... $HOME` as a formula
 # A page served over plain HTTP has no clipboard, and a frame may be refused it: then the text is shown and selected.
-_COPY = (
+COPY = (
     "(async p=>{try{await navigator.clipboard.writeText(p.textContent);this.textContent='Copied'}"
     "catch{p.hidden=false;getSelection().selectAllChildren(p)}})(this.previousSibling)"
 )
@@ -60,7 +60,7 @@ def copyable(content: str, label: str = "Copy", hidden: bool = False) -> str:
     """`content` is redacted already."""
     attribute = "hidden" if hidden else 'tabindex="0"'
     return (
-        f'<pre {attribute}>{html.escape(content)}</pre><button type="button" hidden onclick="{_COPY}">{label}</button>'
+        f'<pre {attribute}>{html.escape(content)}</pre><button type="button" hidden onclick="{COPY}">{label}</button>'
     )
 
 

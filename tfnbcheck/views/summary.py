@@ -108,7 +108,7 @@ def _brief_device(report: Report) -> str:
 
 
 def brief(report: Report, gpus: tuple[Gpu, ...]) -> str:
-    """For a status bar: the device that the framework gets, and the memory of all GPUs."""
+    """For a status bar: the device that the framework gets, and the memory of these GPUs."""
     other = unchecked_back_end(report.facts)
     words = f"Keras: {other}" if other else f"{report.framework}: {_brief_device(report)}"
     if known := [gpu for gpu in gpus if gpu.memory_total]:
