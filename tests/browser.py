@@ -155,6 +155,27 @@ class Notebook:
         )
         self.wait_for_kernel()
 
+    def open_with_no_kernel(self):
+        """Save it, shut it down, and use the file browser's "Open With > Notebook (no kernel)"."""
+        self.command("docmanager:save")
+        self.page.evaluate(
+            """async () => {
+                const notebook = jupyterapp.shell.currentWidget, path = notebook.context.path;
+                await notebook.sessionContext.shutdown();
+                notebook.dispose();
+                await jupyterapp.commands.execute('docmanager:open', {path, kernelPreference: {shouldStart: false}});
+            }"""
+        )
+
+    def kernel_state(self):
+        """As the server has it, which shuts down idle kernels if it is set up to."""
+        return self.page.evaluate(
+            f"""async () => {{
+                const id = {self._session(".session.kernel.id")}, {{baseUrl}} = jupyterapp.serviceManager.serverSettings;
+                return (await (await fetch(`${{baseUrl}}api/kernels/${{id}}`)).json()).execution_state;
+            }}"""
+        )
+
     def restart(self):
         self.page.evaluate(self._session(".restartKernel()"))
         self.wait_for_kernel()

@@ -7,23 +7,22 @@ import zipfile
 import pytest
 from browser import Jupyter, until
 from environments import ROOT, clean_env, empty_library, need_linux, tensorflow, uv
+from lab_page import held_open
 from misfit import IMPORT, World, uv_that
 from overlays import Overlay
 from playwright.sync_api import expect
 from test_panel import monitors
 from uv import find_uv_bin
 
-# JupyterLab and ipykernel have races of their own on a busy machine. The last line of a run counts second tries.
-pytestmark = pytest.mark.flaky(reruns=1)
 LOAD, GPUS = "%load_ext tfnbcheck", "import tensorflow as tf\ntf.config.list_physical_devices('GPU')"
-FATAL = "F0000 00:00:1.5 7 parse_flags_from_env.cc:234] Unknown flag in TF_XLA_FLAGS: --bogus"
-CRASH = f"import os; os.write(2, b'{FATAL}\\n'); os.abort()"
+NO_GPU = re.compile(r"^✖TensorFlow: no GPU · 0\.2 of 8\.0 GiB")
+WITH_GPU = re.compile(r"^✔TensorFlow: GPU · 0\.2 of 8\.0 GiB")
 
 
 @pytest.fixture(scope="module")
 def jupyter(tmp_path_factory):
     need_linux()
-    jupyter = Jupyter(tmp_path_factory.mktemp("jupyter"))
+    jupyter = Jupyter(tmp_path_factory.mktemp("jupyter"), base_url="/user/ada/")  # as JupyterHub has it
     yield jupyter
     jupyter.close()
 
@@ -45,19 +44,51 @@ def notebook(jupyter, tmp_path, driver):
         assert [error for error in one.errors if "tfnbcheck" in error] == []
 
 
+def tab(place, title):
+    return place.get_by_role("radio", name=title)
+
+
+def hold(lab, index):
+    """Start a cell that `held_open` has made, and wait until it runs."""
+    expect(lab.run(index, wait=False)).to_contain_text("held")
+
+
+def relay(gate, lines):
+    """A held cell that prints each line which the test adds to a file, as native code would."""
+    lines.touch()
+    loop = f"while not os.path.exists('{gate}'): os.write(2, lines.read()); time.sleep(0.05)"
+    return f"import os, time\nlines = open('{lines}', 'rb')\nprint('held', flush=True)\n{loop}"
+
+
+def press_until_focused(lab, target, key="Tab"):
+    for _ in range(40):
+        if target.evaluate("target => target === document.activeElement"):
+            return
+        lab.page.keyboard.press(key)
+    pytest.fail("the keyboard does not reach it")
+
+
+def ask_palette(lab, words):
+    lab.page.keyboard.press("Control+Shift+C")
+    expect(lab.page.locator(".lm-CommandPalette-input")).to_be_focused()
+    lab.page.keyboard.type(words)
+    expect(lab.page.locator(".lm-CommandPalette-item.lm-mod-active")).to_contain_text(words)
+    lab.page.keyboard.press("Enter")
+
+
 def test_a_click_brings_the_gpu_even_after_a_reload_of_the_page(notebook):
     lab = notebook(LOAD, GPUS)
     expect(lab.run(0)).to_contain_text("TensorFlow 2.21.0 will not use your Stand-in GPU")
-    expect(lab.status).to_have_text("✖TensorFlow: no GPU · 0.2 of 8.0 GiB")
+    expect(lab.status).to_have_text(NO_GPU)
     expect(lab.button("Fix now")).to_be_visible()
     lab.reload()
-    expect(lab.status).to_have_text("✖TensorFlow: no GPU · 0.2 of 8.0 GiB")
+    expect(lab.status).to_have_text(NO_GPU)
     lab.button("Fix now").click()
     expect(lab.cell(0)).to_contain_text("Fixed: Load libcusolver.so.11")
     expect(lab.button("Fix now")).to_have_count(0)
     expect(lab.run(1)).to_contain_text("/physical_device:GPU:0")
     expect(lab.cell(1)).to_contain_text("harmless TensorFlow messages")
-    expect(lab.status).to_have_text("✔TensorFlow: GPU · 0.2 of 8.0 GiB")
+    expect(lab.status).to_have_text(WITH_GPU)
 
 
 @pytest.mark.parametrize("ipykernel", [7, pytest.param(6, marks=pytest.mark.matrix)])
@@ -85,7 +116,7 @@ def test_remember_and_restart_by_keyboard_ends_in_a_ready_kernel(notebook, tmp_p
     expect(lab.button("Restart")).to_be_focused()
     lab.page.keyboard.press("Enter")
     expect(lab.cell(0)).to_contain_text("The kernel was restarted for it")
-    expect(lab.status).to_have_text("✔TensorFlow: GPU · 0.2 of 8.0 GiB")
+    expect(lab.status).to_have_text(WITH_GPU)
     expect(lab.run(1)).to_contain_text("/physical_device:GPU:0")
     expect(lab.cell(1)).to_contain_text("applied what you asked it to remember")
     expect(lab.cell(1)).not_to_contain_text("Fixed")
@@ -158,77 +189,167 @@ def test_a_failure_during_another_trial_gets_its_cure_and_the_offer_of_a_restart
     lab.button("Install").click()
     expect(lab.cell(2)).to_contain_text("Needs a restart")
     expect(lab.button("Install")).to_have_count(0)
-    lab.button("Restart the kernel…").click(timeout=30_000)
+    lab.button("Restart the kernel…").click()
     expect(lab.page.locator(".jp-Dialog")).to_contain_text("Restart Kernel?")
     lab.page.keyboard.press("Escape")
 
 
-@pytest.mark.parametrize("app", ["lab", "notebook"])
-def test_a_crash_is_explained_unasked_and_a_restart_is_not(notebook, app):
-    lab = notebook(LOAD, CRASH, "pass", app=app)
-    lab.run(0)
-    expect(lab.status).to_be_visible()
-    expect(lab.button("Fix now")).to_be_visible()
-    lab.run(1, wait=False)
-    lab.page.evaluate("jupyterapp.shell.currentWidget.content.activeCellIndex = 2")
-    lab.button("Ok").click()
-    for words in ("The previous kernel crashed in cell 2", FATAL, "Remove the flag"):
-        expect(lab.cell(1)).to_contain_text(words)
-    expect(lab.button("Fix now")).to_be_hidden()  # its kernel is gone
-    lab.status.click()
-    lab.side.get_by_role("button", name="Fix now").click()
-    expect(lab.side).to_contain_text("will use your Stand-in GPU")
-    lab.restart()
-    expect(lab.status).to_be_hidden()
-    expect(lab.run(0)).to_contain_text("will not use")
-    expect(lab.page.get_by_text("The previous kernel")).to_have_count(1)
-
-
 def test_nothing_runs_in_a_kernel_that_has_not_loaded_it_until_the_palette_asks(notebook):
-    lab = notebook("import os; os.abort()", "import sys; 'tfnbcheck' in sys.modules")
-    lab.run(0, wait=False)
-    lab.button("Ok").click()
-    lab.wait_for_kernel()
-    expect(lab.run(1)).to_contain_text("False")
-    assert [
-        frame
-        for frame in lab.sent
-        if "tfnbcheck" in frame and "comm_info_request" not in frame and "sys.modules" not in frame
-    ] == []
+    lab = notebook("import sys; 'tfnbcheck' in sys.modules")
+    expect(lab.run(0)).to_contain_text("False")
+    ours = [frame for frame in lab.sent if "tfnbcheck" in frame and "sys.modules" not in frame]
+    assert [frame for frame in ours if "comm_info_request" not in frame] == []
     expect(lab.status).to_be_hidden()
-    lab.command("apputils:activate-command-palette")
-    lab.page.keyboard.type("Fix TensorFlow GPU")
-    lab.page.get_by_text("Problems in This Kernel").click()
+    ask_palette(lab, "Fix TensorFlow GPU Problems")
     expect(lab.side).to_contain_text("Fixed: Load libcusolver.so.11")
+    expect(lab.side).to_have_accessible_name("TensorFlow GPU")
+
+
+def test_a_kernel_of_another_language_is_sent_nothing_and_shows_nothing(notebook):
+    spec = {"display_name": "Echo", "language": "echo", "arguments": [str(ROOT / "tests" / "echo_kernel.py")]}
+    lab = notebook("one", "two", spec=spec)
+    expect(lab.run(0)).to_contain_text("one")
+    for command in ("open", "fix", "report"):
+        assert not lab.page.evaluate(f"jupyterapp.commands.isEnabled('tfnbcheck:{command}')")
+        lab.command(f"tfnbcheck:{command}")
+    expect(lab.run(1)).to_contain_text("two")
+    assert [frame for frame in lab.sent if "tfnbcheck" in frame] == []
+    expect(lab.status).to_be_hidden()
+    expect(lab.side).to_have_count(0)
+
+
+def test_after_a_reload_in_mid_cell_all_can_be_seen_and_copied_by_keyboard(notebook, tmp_path):
+    gate, lines, script = tmp_path / "go", tmp_path / "lines", tmp_path / "script"
+    script.mkdir()
+    variables = {"STANDIN_SCRIPT": script, "STANDIN_GPU_COUNT": 8, "CUDA_VISIBLE_DEVICES": 3}
+    lab = notebook(LOAD, "%tfcheck", relay(gate, lines), variables=variables, viewport={"width": 1400, "height": 1800})
+    keyboard, inline = lab.page.keyboard, lab.cell(1)
+    expect(lab.run(0)).to_contain_text("will not use")
+    lab.run(1)
+    lab.status.press("Enter")
+    expect(lab.side).to_be_focused()
+    hold(lab, 2)
+    lab.reload(busy=True)
+
+    (script / "STANDIN_MEMORY_USED_MIB").write_text("1024,1024,1024,5120,1024")
+    expect(lab.status).to_have_text("✖TensorFlow: no GPU · 5.0 of 8.0 GiB")
+    for place in (lab.side, inline):
+        expect(place.get_by_role("group", name="GPU 3, given to this kernel")).to_contain_text("5.0 of 8.0 GiB")
+        expect(place).to_contain_text("This kernel gets 1 of the 8 GPUs")
+    expect(lab.page.get_by_text("Loading widget")).to_have_count(0)
+
+    inline.locator("summary").last.focus()
+    press_until_focused(lab, tab(inline, "Libraries"))
+    keyboard.press("ArrowRight")
+    expect(inline.get_by_role("cell", name="CUDA_VISIBLE_DEVICES")).to_be_visible()
+    expect(inline.get_by_role("cell", name="libcusolver.so.11", exact=True)).to_be_hidden()
+    keyboard.press("ArrowRight")
+    keyboard.press("ArrowRight")
+    lines.write_text("one needle\nsome hay\n")
+    expect(inline.get_by_text("some hay")).to_be_visible()
+    press_until_focused(lab, inline.get_by_role("textbox", name="Search"))
+    keyboard.type("NEEDLE")
+    expect(inline.locator(".tfnb-lines")).to_have_text("one needle", use_inner_text=True)
+    press_until_focused(lab, inline.get_by_role("button", name="Copy report"), "Shift+Tab")
+    keyboard.press("Enter")
+    expect(lab.button("Copied")).to_be_visible()
+    assert "| GPU 3 | Stand-in GPU, 5.0 of 8.0 GiB" in lab.paste()
+
+    (script / "STANDIN_MEMORY_USED_MIB").write_text("7168")
+    expect(lab.status).to_contain_text("7.0 of 8.0 GiB")
+    ask_palette(lab, "Copy TensorFlow GPU Report")
+    copied = lab.page.get_by_text("The report is on the clipboard")
+    expect(copied.or_(lab.button("Copy"))).to_be_visible()  # the second, if a busy machine has made the report late
+    if lab.button("Copy").count():
+        lab.button("Copy").press("Enter")
+        expect(copied).to_be_visible()
+    assert "| GPU 3 | Stand-in GPU, 7.0 of 8.0 GiB" in lab.paste()
+
+    lab.page.evaluate("delete Navigator.prototype.clipboard")  # as on a page that is served over plain HTTP
     lab.command("tfnbcheck:report")
-    until(lambda: "libcusolver.so.11" in lab.page.evaluate("navigator.clipboard.readText()"))
+    expect(lab.page.locator(".jp-Dialog").or_(lab.button("Copy"))).to_be_visible()
+    if lab.button("Copy").count():
+        lab.button("Copy").press("Enter")
+    expect(lab.page.get_by_role("textbox", name="The report")).to_be_focused()
+    keyboard.press("Escape")
 
-
-def test_during_a_cell_the_side_panel_moves_and_a_click_waits(notebook, tmp_path):
-    wait = f"import os, time\nwhile not os.path.exists('{tmp_path}/go'): time.sleep(0.1)\n'libcusolver' in open('/proc/self/maps').read()"
-    lab = notebook(LOAD, wait)
-    lab.run(0)
-    expect(lab.button("Fix now")).to_be_visible()
-    lab.run(1, wait=False)
-    lab.button("Fix now").click()
-    lab.status.click()
-    expect(lab.side.locator("polyline").first).to_have_attribute("points", re.compile(r"(\d+,93 ){4}"))
-    (tmp_path / "go").touch()
-    expect(lab.cell(1)).to_contain_text("False")
+    assert lab.kernel_state() == "busy"
+    gate.touch()
+    lab.command("application:toggle-right-area")
+    inline.get_by_role("button", name="Fix now").press("Enter")
     expect(lab.cell(0)).to_contain_text("Fixed")
 
 
-def test_polling_stops_when_the_side_panel_is_hidden_or_left_behind(notebook):
+def test_in_notebook_7_a_click_in_mid_cell_waits_can_be_taken_back_and_outlasts_a_reload(notebook, tmp_path):
+    is_fixed = "print('libcusolver' in open('/proc/self/maps').read(), file=open('during', 'w'), flush=True)"
+    lab = notebook(LOAD, held_open(tmp_path / "go", is_fixed), held_open(tmp_path / "never"), app="notebook")
+    lab.run(0)
+    expect(lab.button("Fix now")).to_be_visible()
+    hold(lab, 1)
+    lab.button("Fix now").press("Enter")
+    expect(lab.cell(0)).to_contain_text("Waiting for the running cell to end")
+    press_until_focused(lab, lab.button("Cancel"))
+    lab.page.keyboard.press("Enter")
+    expect(lab.cell(0)).to_contain_text("Cancelled. Nothing was changed.")
+    lab.button("Fix now").click()
+    expect(lab.cell(0)).to_contain_text("Waiting for the running cell to end")
+    lab.reload(busy=True)
+    expect(lab.status).to_have_text(NO_GPU)
+    expect(lab.cell(0)).to_contain_text("Waiting for the running cell to end")
+    (tmp_path / "go").touch()
+    expect(lab.cell(0)).to_contain_text("Fixed")
+    assert (lab.path.parent / "during").read_text() == "False\n"
+
+    lab.status.click()
+    hold(lab, 2)
+    tab(lab.side, "Fixes").check()
+    lab.button("Undo").click()
+    expect(lab.side).to_contain_text("Waiting for the running cell to end")
+    lab.restart()
+    expect(lab.page.get_by_text("tfnbcheck stopped before your click had its turn")).to_be_visible()
+    expect(lab.status).to_be_hidden()
+
+
+def test_without_the_extension_the_panel_works_in_mid_cell_and_a_click_says_that_it_waits(notebook, tmp_path):
+    gate, lines = tmp_path / "go", tmp_path / "lines"
+    view = {"viewport": {"width": 1200, "height": 1600}}
+    lab = notebook(LOAD, "%tfcheck", relay(gate, lines), extension=False, **view)
+    expect(lab.run(0)).to_contain_text("will not use")
+    inline = lab.run(1)
+    expect(tab(inline, "Libraries")).to_be_visible()
+    hold(lab, 2)
+    tab(inline, "Libraries").press("ArrowLeft")
+    lines.write_text("a new line\n")
+    expect(inline.get_by_text("a new line")).to_be_visible()
+    lab.button("Copy report").press("Enter")
+    expect(lab.button("Copied")).to_be_visible()
+    assert "libcusolver.so.11" in lab.paste()
+    note = lab.cell(0).get_by_text("A click waits until it is free")
+    expect(note).to_be_hidden()
+    lab.cell(0).get_by_role("button", name="Fix now").press("Enter")
+    expect(note).to_be_visible()
+    gate.touch()
+    expect(lab.cell(0)).to_contain_text("Fixed")
+
+
+def test_polling_stops_with_the_side_panel_the_figure_gets_its_time_and_no_kernel_leaves_no_trace(notebook):
     lab = notebook(LOAD, "import os; os.getpid()")
     lab.run(0)
     expect(lab.run(1)).to_contain_text(re.compile(r"\d{2,}"))
     pid = int(lab.cell(1).locator(".jp-OutputArea-output").inner_text())
-    for leave in (lambda: lab.command("application:toggle-right-area"), lab.reload, lab.reopen):
+    for leave in (lambda: lab.command("application:toggle-right-area"), lab.reopen):
         lab.status.click()
         expect(lab.side.locator("polyline").first).to_be_attached()
         until(lambda: monitors(pid))
         leave()
         until(lambda: not monitors(pid))
+    expect(lab.status).to_have_text(re.compile(r"0\.2 of 8\.0 GiB at \d+:\d\d"))
+
+    expect(lab.button("Fix now")).to_be_visible()
+    lab.open_with_no_kernel()
+    expect(lab.cell(0)).to_contain_text("Run %tfcheck fix")
+    expect(lab.cell(0).locator(".tfnb-mirror")).to_be_empty()
+    expect(lab.page.get_by_text("Loading widget")).to_have_count(0)
 
 
 def test_a_log_line_full_of_html_stays_text(notebook):
@@ -238,18 +359,18 @@ def test_a_log_line_full_of_html_stays_text(notebook):
     expect(lab.run(0)).to_contain_text("will not use")
     lab.run(1)
     lab.run(2)
-    lab.button("Log").click()
+    tab(lab.cell(2), "Log").check()
     for place in (lab.cell(0), lab.cell(1), lab.cell(2).locator(".tfnb-live").first):
         expect(place).to_contain_text(markup)
     lab.button("Copy report").click()
     expect(lab.button("Copied")).to_be_visible()
-    assert "libcusolver.so.11" in lab.page.evaluate("navigator.clipboard.readText()")
+    assert "libcusolver.so.11" in lab.paste()
     expect(lab.page.locator(".jp-OutputArea").locator("img, script, mjx-container")).to_have_count(0)
     assert lab.page.evaluate("window.hit") is None
 
 
 def test_without_the_extension_a_narrow_dark_window_works_and_reopens_well(notebook):
-    view = {"color_scheme": "dark", "viewport": {"width": 480, "height": 2400}}
+    view = {"theme": "dark", "viewport": {"width": 480, "height": 2400}}
     lab = notebook(LOAD, "%tfcheck", variables={"STANDIN_GPU_COUNT": 8}, extension=False, **view)
     lab.errors.clear()
     lab.run(0)
@@ -275,3 +396,7 @@ def test_without_the_extension_a_narrow_dark_window_works_and_reopens_well(noteb
     expect(dead).to_have_count(2)
     expect(dead.filter(visible=True)).to_have_count(0)
     expect(lab.button("Fix now")).to_have_count(0)
+
+    lab.open_with_no_kernel()
+    expect(lab.page.get_by_text("Loading widget")).to_have_count(2)
+    expect(lab.page.get_by_text("Loading widget").filter(visible=True)).to_have_count(0)

@@ -9,9 +9,22 @@ import psutil
 import pytest
 from environments import clean_env, site_packages, tensorflow, uv
 from kernels import WIDGET
+from lab_page import Page, held_open
+from overlays import Overlay
 
 OOM = r"import os; os.write(2, b'W0000 00:00:1.5 7 op_kernel.cc:1] OOM when allocating tensor with shape[9,9] on GPU:0 by allocator GPU_0_bfc\n')"
 NO_HANDLE = r"import os; os.write(2, b'E0000 00:00:1.5 7 cuda_dnn.cc:1] Could not create cudnn handle: CUDNN_STATUS_INTERNAL_ERROR\n')"
+# The offer changes before this cell ends, and so before a widget's click is heard.
+PASSES_THE_DEADLINE = "import ctypes; ctypes.CDLL('libcuda.so.1').cuInit(0)\n%tfcheck fix --dry-run"
+HANG = """
+import sys, tfnbcheck
+from tfnbcheck.probes import queries
+real, queries.TIME_LIMIT = queries.command, 0.5
+queries.command = lambda **_: ["sh", "-c", 'echo \\'{"loading": "the driver"}\\'; exec sleep 600']
+is_slow = tfnbcheck.check().facts.driver.is_slow
+queries.command = real
+is_slow
+"""
 
 
 @pytest.fixture
@@ -40,9 +53,11 @@ def view(kernel, cell, count):
     kernel.set(next(data[WIDGET]["model_id"] for data in cell.displays if WIDGET in data), _view_count=count)
 
 
-def turn_to(kernel, title):
-    key, state = next(item for item in kernel.widgets.items() if title in item[1].get("_options_labels", ()))
-    kernel.set(key, index=state["_options_labels"].index(title))
+def click(kernel, fix):
+    """On the button for this fix, without waiting for the kernel to hear it."""
+    (button,) = (key for key, state in kernel.widgets.items() if (state.get("tooltip") or "").startswith(fix))
+    data = {"method": "custom", "content": {"event": "click"}}
+    kernel._request("comm_msg", {"comm_id": button, "data": data}, {})
 
 
 def test_no_line_goes_on_promising_a_gpu_that_is_lost(gpu):
@@ -134,7 +149,7 @@ def test_the_history_moves_while_a_cell_runs_and_polling_stops_with_the_last_vie
     kernel.wait(lambda: not polling(kernel))
 
 
-def test_a_stuck_driver_stops_only_the_figures(gpu):
+def test_a_stuck_driver_stops_only_the_figures_and_they_come_back(gpu):
     kernel = gpu()
     kernel.load()
     view(kernel, kernel.run("%tfcheck"), 1)
@@ -142,8 +157,20 @@ def test_a_stuck_driver_stops_only_the_figures(gpu):
     polling(kernel)[0].send_signal(signal.SIGSTOP)
     assert kernel.run("import tfnbcheck.kernel.meters as m\nm.SILENCE = 1\n6 * 7").value == 42
     kernel.wait(lambda: "The driver is not answering" in kernel.widget_text)
+    kernel.run("import tfnbcheck.probes.monitor as m\nm.PATIENCE = 2")
+    kernel.wait(lambda: "The driver is not answering" not in kernel.widget_text)  # that child never woke up
     kernel.run("%unload_ext tfnbcheck")
     kernel.wait(lambda: not polling(kernel) and not kernel.widgets)
+
+
+def test_the_meters_outlast_facts_that_were_read_while_the_driver_hung(gpu, tmp_path):
+    kernel = gpu(STANDIN_SCRIPT=tmp_path, STANDIN_GPU_COUNT=2, CUDA_VISIBLE_DEVICES=1, JPY_SESSION_NAME="work.ipynb")
+    kernel.load()
+    page = Page(kernel, "side")
+    kernel.wait(lambda: polling(kernel))
+    assert kernel.run(HANG).value
+    (tmp_path / "STANDIN_MEMORY_USED_MIB").write_text("1024,3072")
+    kernel.wait(lambda: page.status.get("text", "").endswith(" · 3.0 of 8.0 GiB"))
 
 
 def test_with_no_gpu_the_panel_is_calm_and_polls_nothing(start):
@@ -175,7 +202,6 @@ def test_the_panel_fixes_undoes_and_searches(gpu, tmp_path, widgets):
     kernel.click("Undo")
     assert "[gpu-hidden]" in panel.shown
     assert kernel.run("os.environ['CUDA_VISIBLE_DEVICES']").value == "7"
-    turn_to(kernel, "Log")
     assert "some hay" in kernel.widget_text
     kernel.set(kernel.find("Search"), value="NEEDLE")
     assert "one needle" in kernel.widget_text
@@ -184,14 +210,14 @@ def test_the_panel_fixes_undoes_and_searches(gpu, tmp_path, widgets):
 
 def test_the_lab_gets_a_status_and_no_comm_is_opened(gpu):
     def statuses():
-        return [one["data"]["status"]["text"] for one in kernel.comms if "status" in one["data"]]
+        return [one["data"]["status"]["text"] for one in kernel.comms if one["data"].get("status")]
 
     kernel = gpu(JPY_SESSION_NAME="work.ipynb")
     kernel.load()
     kernel.wait(statuses)
     assert statuses() == ["TensorFlow: no GPU · 0.2 of 8.0 GiB"]
     kernel.run("import os; os.environ['STANDIN_MEMORY_USED_MIB'] = '4096'")
-    kernel.comm(kernel.comms[0]["comm_id"], {"panel": False, "fix": True})
+    Page(kernel).send(fix=True)
     kernel.wait(lambda: statuses()[-1] == "TensorFlow: GPU · 4.0 of 8.0 GiB" and not polling(kernel))
     kernel.send("import time; time.sleep(200)")
     kernel.wait(lambda: polling(kernel))
@@ -200,6 +226,90 @@ def test_the_lab_gets_a_status_and_no_comm_is_opened(gpu):
     kernel.run("%unload_ext tfnbcheck")
     assert kernel.comms[-1]["data"]["unloaded"]
     assert {one["type"] for one in kernel.comms} == {"comm_msg"}
+
+
+def test_a_page_is_heard_in_mid_cell_and_nobody_is_told_that_the_kernel_is_idle(gpu, tmp_path):
+    kernel = gpu(JPY_SESSION_NAME="work.ipynb", STANDIN_GPU_COUNT=8, STANDIN_MEMORY_USED_MIB="1024,2048,4096")
+    kernel.load()
+    kernel.run("import tfnbcheck.kernel.pages as p\np.ROLL_CALL, p.ASKED_AFTER, p.GONE_AFTER = 0.1, 10**6, 10**6")
+    cell = kernel.send("import os; os.environ['CUDA_VISIBLE_DEVICES'] = '2,0'\n" + held_open(tmp_path / "go"))
+    kernel.wait(lambda: cell.stdout)
+    states, take = [], kernel._take
+    kernel._take = lambda message: (states.append(message["content"].get("execution_state")), take(message))
+    page = Page(kernel, "side")
+    for junk in ({"click": ["x"]}, {"enter": None, "value": {}}, {"shown": 7, "watched": [{}]}):
+        page.send(**junk)
+    page.send()
+    kernel.wait(lambda: page.status.get("text") == "TensorFlow: no GPU · 5.0 of 16.0 GiB")
+    assert page.status["title"].endswith("This kernel gets 2 of the 8 GPUs: GPU 0, 2")
+    kernel.wait(lambda: page.markup.count("Given to this kernel") == 2)
+    kernel.wait(lambda: [kernel.client.session.session] in page.told("pages"))
+    assert not any(states)
+    assert "fault of its own" not in cell.stderr
+
+
+def test_a_page_that_has_gone_without_a_word_stops_costing_anything(gpu, tmp_path):
+    kernel = gpu(JPY_SESSION_NAME="work.ipynb")
+    kernel.load()
+    page = Page(kernel, "side")
+    kernel.wait(lambda: polling(kernel))
+    kernel.send("import tfnbcheck.kernel.pages as p\np.ROLL_CALL = 0.01\n" + held_open(tmp_path / "go"))
+    kernel.wait(lambda: [] in page.told("pages") and not polling(kernel) and not page.parts)
+
+
+@pytest.mark.parametrize("has_extension", [True, False])
+def test_a_click_whose_cell_passes_the_deadline_is_answered(gpu, tmp_path, has_extension):
+    kernel = gpu(JPY_SESSION_NAME="work.ipynb", CUDA_VISIBLE_DEVICES=7)
+    first = kernel.load()
+    kernel.wait(lambda: sum(WIDGET in data for data in first.displays) == 2)  # the second is for a missing library
+    cell = kernel.send(held_open(tmp_path / "go", PASSES_THE_DEADLINE))
+    kernel.wait(lambda: cell.stdout)
+    if has_extension:
+        page = Page(kernel, next(data[WIDGET]["model_id"] for data in first.displays if WIDGET in data))
+        page.click("Fix now")
+        kernel.wait(lambda: "Waiting for the running cell" in page.markup)
+    else:
+        click(kernel, "Unset CUDA_VISIBLE_DEVICES")
+    (tmp_path / "go").touch()
+    kernel.wait(lambda: "Too late: TensorFlow has already looked" in kernel.widget_text)
+    assert kernel.find("Remember and restart")
+    assert kernel.run("os.environ['CUDA_VISIBLE_DEVICES']").value == "7"
+
+
+def test_a_restart_that_had_to_wait_for_a_cell_is_left_to_the_user(start, driver, tmp_path):
+    python = Overlay(tmp_path / "env", "2.21").python  # the fix is remembered in its prefix
+    kernel = start(python, LD_LIBRARY_PATH=driver, JPY_SESSION_NAME="work.ipynb", CUDA_VISIBLE_DEVICES=7)
+    kernel.load()
+    kernel.run(PASSES_THE_DEADLINE)
+    page = Page(kernel, "side")
+    cell = kernel.send(held_open(tmp_path / "go"))
+    kernel.wait(lambda: cell.stdout)
+    page.click("Remember and restart")
+    page.click("Restart")
+    kernel.wait(lambda: "Waiting for the running cell" in page.markup)
+    (tmp_path / "go").touch()
+    kernel.wait(lambda: "Now restart the kernel" in page.markup)
+    assert page.told("restart") == []
+
+
+def test_a_click_on_a_button_that_its_cell_takes_away_is_refused_in_words(gpu, tmp_path):
+    kernel = gpu()
+    first = kernel.load()
+    kernel.wait(lambda: any(WIDGET in data for data in first.displays))
+    cell = kernel.send(held_open(tmp_path / "go", "%tfcheck fix"))
+    kernel.wait(lambda: cell.stdout)
+    click(kernel, "Load libcusolver")
+    (tmp_path / "go").touch()
+    kernel.wait(lambda: "Your click on “Fix now” came when that button no longer applied" in cell.shown)
+
+
+def test_where_the_link_to_the_lab_cannot_be_made_the_widgets_remain(gpu):
+    kernel = gpu(JPY_SESSION_NAME="work.ipynb")
+    first = kernel.run("del get_ipython().kernel.control_handlers\n%load_ext tfnbcheck")
+    kernel.wait(lambda: any(WIDGET in data for data in first.displays))
+    assert [kind for data in first.displays for kind in data if "tfnbcheck" in kind] == []
+    kernel.click("Fix now")
+    kernel.wait(lambda: "Fixed" in first.shown)
 
 
 def test_outside_jupyter_server_the_lab_gets_nothing(kernel):

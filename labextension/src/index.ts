@@ -1,15 +1,20 @@
 import { JupyterFrontEnd, JupyterFrontEndPlugin } from '@jupyterlab/application';
-import { Clipboard, ICommandPalette, Notification } from '@jupyterlab/apputils';
+import { ICommandPalette, Notification } from '@jupyterlab/apputils';
 import { INotebookTracker, NotebookPanel } from '@jupyterlab/notebook';
 import { IStatusBar } from '@jupyterlab/statusbar';
 import { LabIcon } from '@jupyterlab/ui-components';
-import { Widget } from '@lumino/widgets';
 
+import { deliver } from './clipboard';
 import { crashPlugin } from './crash';
-import { Link, Status } from './link';
+import { Link } from './link';
+import { MIME_TYPE, Mirror } from './mirror';
 import { Side } from './side';
+import { StatusItem } from './status';
+import { applyUpdate } from './updates';
 
 const OPEN = 'tfnbcheck:open';
+const WAS_OPEN = 'tfnbcheck:side'; // in the storage of this browser tab, which outlasts a reload
+const RANK = -100; // ahead of ipywidgets, which has -10
 const ICON = new LabIcon({
   name: 'tfnbcheck:chip',
   svgstr:
@@ -18,101 +23,98 @@ const ICON = new LabIcon({
     'M7 7v10h10V7zM9.5 9.5h5v5h-5z"/></svg>'
 });
 
-/** The verdict, as a button that opens the panel. Hidden until tfnbcheck has one. */
-class StatusItem extends Widget {
-  constructor(open: () => void) {
-    super({ tag: 'button' });
-    this.addClass('tfnb-status');
-    this.node.addEventListener('click', open);
-    this.hide();
-  }
-
-  set status(status: Status | null | undefined) {
-    this.setHidden(!status);
-    if (status) {
-      const mark = document.createElement('span');
-      mark.textContent = status.mark;
-      this.node.replaceChildren(mark, status.text);
-      this.node.dataset.state = status.state;
-      this.node.title = status.title;
-      this.node.setAttribute('aria-label', `${status.text}. ${status.title}. Show the panel`);
-    }
-  }
-}
-
 function activate(
   app: JupyterFrontEnd,
   notebooks: INotebookTracker,
   statusBar: IStatusBar | null,
   palette: ICommandPalette | null
 ): void {
-  // Two views of one notebook share a kernel connection, and so a link.
-  const links = new WeakMap<object, Link>();
+  // Two views of one notebook share a context, and so a link.
+  const links = new Map<object, Link>();
   const active = () => (notebooks.currentWidget ? links.get(notebooks.currentWidget.context) : undefined);
   const item = new StatusItem(() => app.commands.execute(OPEN));
   const side = new Side();
   side.title.icon = ICON;
-
-  window.addEventListener('pagehide', () => (side.link = undefined));
+  let askedAt = 0;
 
   const refresh = () => {
     item.status = active()?.status;
     side.link = active();
   };
 
-  const adopt = (notebook: NotebookPanel) => {
-    const link = links.get(notebook.context);
-    if (!link || link.notebook.isDisposed) {
-      const fresh = new Link(notebook);
-      links.set(notebook.context, fresh);
-      fresh.changed.connect(refresh);
-      fresh.reported.connect((_, report) => {
-        Clipboard.copyToSystem(report);
-        Notification.success('The report is on the clipboard.', { autoClose: 3000 });
-      });
+  const openSide = () => {
+    if (!side.parent) {
+      app.shell.add(side, 'right', { rank: 500 });
     }
+    app.shell.activateById(side.id);
   };
-  notebooks.widgetAdded.connect((_, notebook) => adopt(notebook));
+
+  const linkFor = ({ context }: NotebookPanel): Link => {
+    if (!links.has(context)) {
+      const link = new Link(context.sessionContext);
+      links.set(context, link);
+      link.changed.connect(refresh);
+      link.reported.connect((_, report) => deliver(report, askedAt));
+      link.noticed.connect((_, words) => Notification.warning(words, { autoClose: false }));
+      context.sessionContext.iopubMessage.connect((_, message) => applyUpdate(context.model, message));
+      context.disposed.connect(() => links.delete(context));
+    }
+    return links.get(context)!;
+  };
+
+  // This runs before any output is drawn. The type is safe because what it shows comes from the kernel, not the file.
+  app.docRegistry.addWidgetExtension('Notebook', {
+    createNew: (notebook: NotebookPanel) => {
+      const link = linkFor(notebook);
+      const createRenderer = () => new Mirror(link);
+      notebook.content.rendermime.addFactory({ safe: true, mimeTypes: [MIME_TYPE], createRenderer }, RANK);
+    }
+  });
   notebooks.currentChanged.connect((_, notebook) => {
-    if (notebook) {
-      adopt(notebook);
-      if (!statusBar) {
-        notebook.toolbar.insertBefore('kernelName', 'tfnbcheck', item); // Notebook 7, with one notebook a page
-      }
+    if (notebook && !statusBar) {
+      notebook.toolbar.insertBefore('kernelName', 'tfnbcheck', item); // Notebook 7, with one notebook a page
     }
     refresh();
   });
   statusBar?.registerStatusItem('tfnbcheck', { item, align: 'left', rank: 10, isActive: () => !!active()?.status });
 
+  window.addEventListener('pagehide', () => {
+    links.forEach(link => link.leave());
+    sessionStorage.setItem(WAS_OPEN, String(side.isVisible));
+  });
+  void app.restored.then(() => sessionStorage.getItem(WAS_OPEN) === 'true' && openSide());
+
   const commands = [
-    { id: OPEN, label: 'Show TensorFlow GPU Panel', request: {}, opens: true },
-    { id: 'tfnbcheck:fix', label: 'Fix TensorFlow GPU Problems in This Kernel', request: { fix: true }, opens: true },
-    { id: 'tfnbcheck:report', label: 'Copy TensorFlow GPU Report', request: { report: true }, opens: false }
+    { id: OPEN, label: 'Show % GPU Panel', command: {} },
+    { id: 'tfnbcheck:fix', label: 'Fix % GPU Problems in This Kernel', command: { fix: true } },
+    { id: 'tfnbcheck:report', label: 'Copy % GPU Report', command: { report: true } }
   ] as const;
-  for (const { id, label, request, opens } of commands) {
+  for (const { id, label, command } of commands) {
     app.commands.addCommand(id, {
-      label,
+      label: () => label.replace('%', active()?.status?.framework ?? 'TensorFlow'),
       describedBy: { args: { type: 'object', properties: {} } },
-      isEnabled: () => !!active(),
+      isEnabled: () => !!active()?.isPython,
       execute: async () => {
-        if (opens) {
-          if (!side.parent) {
-            app.shell.add(side, 'right', { rank: 500 });
-          }
-          app.shell.activateById(side.id);
+        const link = active();
+        if (!link?.isPython) {
+          return;
         }
-        await active()
-          ?.request(request)
-          .catch((error: Error) => Notification.error(error.message, { autoClose: 8000 }));
+        if ('report' in command) {
+          askedAt = performance.now();
+        }
+        if (!('report' in command) || link.presence !== 'loaded') {
+          openSide(); // it says what the command waits for
+        }
+        await link.command(command).catch((error: Error) => Notification.error(error.message, { autoClose: 8000 }));
       }
     });
-    palette?.addItem({ command: id, category: 'TensorFlow' });
+    palette?.addItem({ command: id, category: 'tfnbcheck' });
   }
 }
 
 const plugin: JupyterFrontEndPlugin<void> = {
   id: 'tfnbcheck:plugin',
-  description: 'Shows whether TensorFlow will use the GPU, restarts with a fix, and explains a dead kernel.',
+  description: 'Shows whether a notebook will use the GPU, and restarts its kernel with a fix.',
   autoStart: true,
   requires: [INotebookTracker],
   optional: [IStatusBar, ICommandPalette],

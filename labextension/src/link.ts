@@ -1,24 +1,34 @@
 import { ISessionContext } from '@jupyterlab/apputils';
-import { isCodeCellModel } from '@jupyterlab/cells';
-import { IMimeBundle } from '@jupyterlab/nbformat';
-import { NotebookPanel } from '@jupyterlab/notebook';
 import { Kernel, KernelMessage } from '@jupyterlab/services';
 import { Signal } from '@lumino/signaling';
 
 /** The messages are described in tfnbcheck/kernel/lab.py. */
+export const PROTOCOL = 2;
 const TARGET = 'tfnbcheck';
-const PROTOCOL = 1;
+const REQUEST = 'tfnbcheck_request';
 // As an expression, this takes no cell number, enters no history and owns no output.
 const LOAD = "get_ipython().extension_manager.load_extension('tfnbcheck')";
 
-export type Status = { state: string; mark: string; text: string; title: string };
-type Request = { fix?: true; report?: true };
+export type Status = {
+  framework: string;
+  state: string;
+  mark: string;
+  text: string;
+  title: string;
+  read_at: number | null;
+};
+type Command = { fix?: true; report?: true };
+type Input = { click: string; label: string } | { enter: string; value: string | boolean };
 type News = {
   tfnbcheck?: number;
   to?: string;
-  status?: Status;
-  outputs?: IMimeBundle[];
+  status?: Status | null;
+  parts?: Record<string, string | null>;
+  waiting?: boolean;
+  pages?: string[];
+  notice?: string;
   unloaded?: true;
+  heard?: true;
   restart?: true;
   copy?: string;
 };
@@ -26,176 +36,200 @@ type News = {
 /** One notebook's connection to tfnbcheck in its kernel, through restarts and changes of kernel. */
 export class Link {
   status: Status | null = null;
-  outputs: IMimeBundle[] = [];
+  /** A busy kernel cannot say that it lacks tfnbcheck, so that stays `unknown` until it is free. */
+  presence: 'unknown' | 'absent' | 'loading' | 'loaded' = 'unknown';
+  /** Input that the kernel has not confirmed yet. */
+  unheard = 0;
+  readonly parts = new Map<string, string>();
   readonly changed = new Signal<this, void>(this);
   readonly reported = new Signal<this, string>(this);
+  readonly noticed = new Signal<this, string>(this);
 
-  private _comm: Kernel.IComm | null = null;
-  private _ready = Promise.resolve();
-  private _inView = false;
-  private _waiting: Request = {};
-  private _lost: Kernel.Status | null = null; // how a kernel that had tfnbcheck went, until the next is ready
+  private _views = new Map<object, { name: string; isWatched: boolean }>();
+  private _commands: Command = {}; // until tfnbcheck is there to take them
+  private _isClickWaiting = false;
 
-  constructor(readonly notebook: NotebookPanel) {
-    const session = notebook.sessionContext;
-    session.iopubMessage.connect(this._onMessage, this);
-    session.statusChanged.connect(this._onStatus, this);
-    session.kernelChanged.connect(this._onKernel, this);
-    // Closing the last view ends the connection first; closing one of two leaves it.
-    session.disposed.connect(this._leave, this);
-    notebook.disposed.connect(this._leave, this);
+  constructor(private _session: ISessionContext) {
+    _session.iopubMessage.connect(this._onMessage, this);
+    _session.statusChanged.connect(this._onStatus, this);
+    _session.kernelChanged.connect(this._onKernel, this);
+    _session.connectionStatusChanged.connect(this._onConnection, this);
+    _session.disposed.connect(this.leave, this);
     this._onKernel();
   }
 
   private get _kernel(): Kernel.IKernelConnection | null {
-    return this.notebook.sessionContext.session?.kernel ?? null;
+    return this._session.session?.kernel ?? null;
   }
 
-  /** Tell the kernel whether its panel is in view, so that it polls the GPU only then. */
-  set inView(value: boolean) {
-    if (value !== this._inView) {
-      this._inView = value;
+  /** By the kernel's specification, since a busy kernel cannot be asked. */
+  get isPython(): boolean {
+    const spec = this._session.specsManager.specs?.kernelspecs[this._kernel?.name ?? ''];
+    return this.presence === 'loaded' || /^python/i.test(spec?.language ?? '');
+  }
+
+  /** The kernel sends the views that have a place on the page, and polls the GPU only for those on screen. */
+  show(place: object, name: string, isWatched: boolean): void {
+    const before = this._views.get(place);
+    this._views.set(place, { name, isWatched });
+    if (before?.name !== name || before.isWatched !== isWatched) {
       this._send();
     }
   }
 
-  /** For what the user asked: loads tfnbcheck if need be. Rejects with the reason if that fails. */
-  async request(request: Request = {}): Promise<void> {
-    this._waiting = { ...this._waiting, ...request };
-    if (this._comm) {
-      return this._send();
-    }
-    const kernel = this._kernel;
-    if (!kernel || !(await isPython(kernel))) {
-      throw new Error('This notebook has no Python kernel.');
-    }
-    const content = { code: '', silent: true, user_expressions: { loaded: LOAD } };
-    const reply = (await kernel.requestExecute(content).done).content;
-    const result = reply.status === 'ok' ? (reply.user_expressions.loaded as { evalue?: string }) : {};
-    if (result.evalue) {
-      this._waiting = {};
-      throw new Error(`tfnbcheck did not load in this kernel: ${result.evalue}`);
-    }
-  }
-
-  private _leave(): void {
-    Signal.clearData(this);
-    if (this._comm && !this._comm.isDisposed) {
-      this._comm.send({ panel: false }); // the kernel lives on
-      this._comm.dispose();
-    }
-  }
-
-  private _send(): void {
-    const comm = this._comm;
-    this._ready.then(() => {
-      if (comm && !comm.isDisposed) {
-        comm.send({ panel: this._inView, ...this._waiting });
-        this._waiting = {};
-      }
-    }, ignore);
-  }
-
-  private _attach(id: string): void {
-    const kernel = this._kernel;
-    if (kernel && !this._lost && !kernel.hasComm(id)) {
-      const comm = (this._comm = kernel.createComm(TARGET, id));
-      // A message sent before the comm has its subshell would wait for the running cell.
-      const { subshellStarted } = comm as { subshellStarted?: Promise<void> };
-      const parallel = kernel.supportsSubshells && kernel.commsOverSubshells !== 'disabled';
-      this._ready = (parallel && subshellStarted) || Promise.resolve();
+  hide(place: object): void {
+    if (this._views.delete(place)) {
       this._send();
     }
   }
 
-  private _detach(): void {
-    this._comm?.dispose();
-    this._comm = this.status = null;
-    this.outputs = [];
+  /** The page or the notebook closes, and the kernel lives on. */
+  leave(): void {
+    this._send({ gone: true });
+  }
+
+  operate(input: Input): void {
+    this.unheard++;
+    this._send(input);
     this.changed.emit();
   }
 
-  /** After a reload of the page, the kernel may have nothing new to say, so ask whether tfnbcheck is there. */
+  /** For what the user asked: loads tfnbcheck if need be. Rejects with the reason if that fails. */
+  async command(command: Command = {}): Promise<void> {
+    const kernel = this._kernel;
+    if (this.presence === 'loaded') {
+      return this._send(command);
+    }
+    if (!kernel || !this.isPython) {
+      throw new Error('This notebook has no Python kernel.');
+    }
+    this._commands = { ...this._commands, ...command };
+    this._become('loading');
+    const content = { code: '', silent: true, user_expressions: { loaded: LOAD } };
+    const reply = (await kernel.requestExecute(content).done).content;
+    const result = reply.status === 'ok' ? (reply.user_expressions.loaded as { evalue?: string }) : null;
+    if (this.presence === 'loading' && (!result || result.evalue)) {
+      this._commands = {};
+      this._become('absent');
+      throw new Error(`tfnbcheck did not load in this kernel: ${result?.evalue ?? 'the cell before it failed.'}`);
+    }
+  }
+
+  /** On the control channel, which a running cell does not hold up. No other kernel would know the message. */
+  private _send(request: object = {}): void {
+    const kernel = this._kernel;
+    if (this.presence !== 'loaded' || !kernel || kernel.isDisposed) {
+      return;
+    }
+    const views = [...this._views.values()];
+    const shown = views.map(view => view.name);
+    const watched = views.filter(view => view.isWatched).map(view => view.name);
+    const content = { data: { tfnbcheck: PROTOCOL, has_news: true, shown, watched, ...request } };
+    const options = { msgType: REQUEST, channel: 'control', session: kernel.clientId, content };
+    const message = KernelMessage.createMessage(options as never) as unknown as KernelMessage.IControlMessage;
+    kernel.sendControlMessage(message, false).dispose();
+  }
+
+  private _become(presence: Link['presence']): void {
+    this.presence = presence;
+    this.changed.emit();
+  }
+
+  private _attach(): void {
+    this._become('loaded');
+    this._send({ has_news: false, ...this._commands });
+    this._commands = {};
+  }
+
+  private _detach(presence: Link['presence']): void {
+    if (this._isClickWaiting || this.unheard) {
+      this.noticed.emit('tfnbcheck stopped before your click had its turn. Nothing was changed.');
+    }
+    this._isClickWaiting = false;
+    this.unheard = 0;
+    this.status = null;
+    this.parts.clear();
+    this._become(presence);
+  }
+
+  /** An idle kernel has nothing new to say, so ask whether tfnbcheck is there. A busy one says so by itself. */
   private async _find(): Promise<void> {
     const kernel = this._kernel;
-    if (kernel && (await isPython(kernel))) {
+    await this._session.specsManager.ready;
+    if (kernel && this.isPython) {
       const { content } = await kernel.requestCommInfo({ target_name: TARGET });
-      const [id] = content.status === 'ok' ? Object.keys(content.comms) : [];
-      if (id && kernel === this._kernel) {
-        this._attach(id);
+      const isThere = content.status === 'ok' && Object.keys(content.comms).length > 0;
+      if (kernel === this._kernel && this.presence === 'unknown') {
+        isThere ? this._attach() : this._become('absent');
       }
     }
   }
 
   private _onKernel(): void {
-    this._lost = null;
-    this._waiting = {};
-    this._detach();
+    this._commands = {};
+    this._detach('unknown');
     this._find().catch(ignore);
   }
 
-  /** A crash is announced as `restarting` and then `autorestarting`; a requested restart, as the first alone. */
+  /** News may have been lost while the connection was down, and so may the kernel. */
+  private _onConnection(_: ISessionContext, status: Kernel.ConnectionStatus): void {
+    if (status === 'connected' && this.presence !== 'loading') {
+      this._isClickWaiting = false;
+      this.unheard = 0;
+      this._onKernel();
+    }
+  }
+
   private _onStatus(_: ISessionContext, status: Kernel.Status): void {
     if (['restarting', 'autorestarting', 'dead'].includes(status)) {
-      if (this._comm) {
-        this._lost = 'restarting';
-      }
-      this._lost &&= status;
-      this._detach();
-    } else if (status === 'idle' && this._lost) {
-      this._lost = null;
+      this._commands = {};
+      this._detach('absent');
     }
   }
 
   private _onMessage(_: ISessionContext, message: KernelMessage.IMessage): void {
-    if (KernelMessage.isCommMsgMsg(message) && (message.content.data as News)?.tfnbcheck === PROTOCOL) {
-      this._onNews(message.content.comm_id, message.content.data as News);
-    } else if (KernelMessage.isUpdateDisplayDataMsg(message)) {
-      this._update(message.content);
-    }
-  }
-
-  private _onNews(id: string, news: News): void {
-    if (news.unloaded) {
-      return this._detach();
-    }
-    this._attach(id);
-    if (news.to && news.to !== this._kernel?.clientId) {
+    const news = KernelMessage.isCommMsgMsg(message) ? (message.content.data as News) : null;
+    const page = this._kernel?.clientId ?? '';
+    if (news?.tfnbcheck !== PROTOCOL || (news.to && news.to !== page) || this._kernel?.status === 'restarting') {
       return;
     }
-    this.status = news.status ?? this.status;
-    this.outputs = news.outputs ?? this.outputs;
+    if (news.unloaded) {
+      return this._detach('absent');
+    }
+    if (this.presence !== 'loaded') {
+      this._attach();
+    } else if (news.pages && !news.pages.includes(page)) {
+      this._send();
+    }
+    this._take(news);
+  }
+
+  private _take(news: News): void {
+    this.status = news.status === undefined ? this.status : news.status;
+    this._isClickWaiting = news.waiting ?? this._isClickWaiting;
+    for (const [name, markup] of Object.entries(news.parts ?? {})) {
+      markup === null ? this.parts.delete(name) : this.parts.set(name, markup);
+    }
+    if (news.heard) {
+      this.unheard = Math.max(0, this.unheard - 1);
+    }
     this.changed.emit();
-    if (news.restart) {
-      this._restart().catch(console.error);
+    if (news.notice) {
+      this.noticed.emit(news.notice);
     }
     if (news.copy) {
       this.reported.emit(news.copy);
     }
+    if (news.restart) {
+      this._restart().catch(console.error);
+    }
   }
 
   private async _restart(): Promise<void> {
-    await this.notebook.sessionContext.restartKernel();
-    await this.request();
+    this._isClickWaiting = false;
+    await this._session.restartKernel();
+    await this.command();
   }
-
-  /** A reloaded page has forgotten which output an update is for, so a card would stay red after its fix. */
-  private _update({ data, metadata }: KernelMessage.IUpdateDisplayDataMsg['content']): void {
-    const name = (metadata?.tfnbcheck as { name?: string } | undefined)?.name;
-    for (const cell of name ? (this.notebook.model?.cells ?? []) : []) {
-      for (let index = 0; isCodeCellModel(cell) && index < cell.outputs.length; index++) {
-        const output = cell.outputs.get(index);
-        const same = (output.metadata.tfnbcheck as { name?: string } | undefined)?.name === name;
-        if (same && JSON.stringify(output.data) !== JSON.stringify(data)) {
-          cell.outputs.set(index, { output_type: 'display_data', data, metadata });
-        }
-      }
-    }
-  }
-}
-
-async function isPython(kernel: Kernel.IKernelConnection): Promise<boolean> {
-  return (await kernel.info).language_info?.name === 'python';
 }
 
 /** A restart cancels pending requests, and the user asked for none of these. */

@@ -1,81 +1,78 @@
-import { IMimeBundle } from '@jupyterlab/nbformat';
-import { MimeModel } from '@jupyterlab/rendermime';
 import { Signal } from '@lumino/signaling';
 import { Panel, Widget } from '@lumino/widgets';
 
 import { Link } from './link';
+import { Mirror } from './mirror';
 
-const NOT_LOADED = 'Run %load_ext tfnbcheck in a notebook to see whether TensorFlow will use the GPU.';
+const NOTES = {
+  unknown: 'Waiting for the kernel to answer…',
+  absent: 'Run %load_ext tfnbcheck in this notebook to see whether it will use the GPU.',
+  loading: 'Loading tfnbcheck. If a cell is running, this waits until it ends.',
+  loaded: 'Looking at this environment…'
+};
+const NO_PYTHON = 'This panel is for notebooks with a Python kernel.';
 
-/** Shows the outputs that the active notebook's kernel sends, with that notebook's renderers. */
+/** Shows the side view of the active notebook's kernel, or else why there is none. */
 export class Side extends Panel {
   private _link: Link | undefined;
-  private _shown = new Map<string, Widget>();
+  private _mirror: Mirror | undefined;
+  private _note = new Widget();
 
   constructor() {
     super();
     this.id = 'tfnbcheck-side';
     this.addClass('tfnb-side');
-    this.title.caption = 'TensorFlow GPU';
     this.node.setAttribute('role', 'region');
-    this.node.setAttribute('aria-label', this.title.caption);
+    this.node.tabIndex = -1;
+    this._note.node.setAttribute('role', 'status');
+    this.addWidget(this._note);
   }
 
   set link(link: Link | undefined) {
-    if (link === this._link) {
-      return;
+    if (link !== this._link) {
+      if (this._link) {
+        Signal.disconnectBetween(this._link, this);
+      }
+      this._link = link;
+      link?.changed.connect(this._draw, this);
+      this._close();
+      this._draw();
     }
-    if (this._link) {
-      this._link.inView = false;
-      Signal.disconnectBetween(this._link, this);
-    }
-    this._link = link;
-    link?.changed.connect(this.update, this);
-    this.update();
+  }
+
+  protected onActivateRequest(): void {
+    this.node.focus();
   }
 
   protected onAfterAttach(): void {
-    this.update();
+    this._draw();
   }
 
   protected onAfterShow(): void {
-    this.update();
+    this._draw();
   }
 
   protected onAfterHide(): void {
-    this.update();
+    this._close();
   }
 
-  /** An output that has not changed keeps its widget, and so its focus and its open sections. */
-  protected onUpdateRequest(): void {
-    if (this._link) {
-      this._link.inView = this.isVisible;
-    }
-    const outputs = this._link?.outputs.length ? this._link.outputs : [{}];
-    const wanted = new Map(outputs.map(data => [JSON.stringify(data), data]));
-    for (const [key, widget] of this._shown) {
-      if (!wanted.has(key)) {
-        widget.dispose();
-        this._shown.delete(key);
-      }
-    }
-    [...wanted].forEach(([key, data], index) => {
-      const widget = this._shown.get(key) ?? this._render(data);
-      this._shown.set(key, widget);
-      this.insertWidget(index, widget);
-    });
+  private _close(): void {
+    this._mirror?.dispose();
+    this._mirror = undefined;
   }
 
-  private _render(data: IMimeBundle): Widget {
-    const rendermime = this._link?.notebook.content.rendermime;
-    const type = rendermime?.preferredMimeType(data, 'any');
-    if (!rendermime || !type) {
-      const note = new Widget();
-      note.node.textContent = NOT_LOADED;
-      return note;
+  private _draw(): void {
+    const link = this._link;
+    if (link && this.isVisible && !this._mirror) {
+      this._mirror = new Mirror(link);
+      this._mirror.view = 'side';
+      this.addWidget(this._mirror);
     }
-    const renderer = rendermime.createRenderer(type);
-    renderer.renderModel(new MimeModel({ data, trusted: true })).catch(console.error);
-    return renderer;
+    const note = link?.parts.has('side') ? '' : link?.isPython ? NOTES[link.presence] : NO_PYTHON;
+    if (note !== this._note.node.textContent) {
+      this._note.node.textContent = note;
+    }
+    this.title.caption = `${link?.status?.framework ?? ''} GPU`.trim();
+    this.node.setAttribute('aria-label', this.title.caption);
   }
 }

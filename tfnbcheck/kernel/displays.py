@@ -9,6 +9,10 @@ from ..views import html, redact
 from .cell import Cell
 from .settings import Settings
 
+PROTOCOL = 2  # of the lab extension, which is installed with the server, and so may come from another release
+# An extension of another protocol does not know this type, and leaves the output to ipywidgets.
+MIRROR = f"application/vnd.tfnbcheck.view.v{PROTOCOL}+json"
+
 
 def bundle(markup: str, plain: str) -> dict[str, Any]:
     """Static HTML with a text twin, so that it survives saving, export and front ends without widgets."""
@@ -18,7 +22,8 @@ def bundle(markup: str, plain: str) -> dict[str, Any]:
 def widget_bundle(widget: Any) -> dict[str, Any]:
     """Where there are no widgets, this shows nothing: the output before it has said all that matters."""
     view = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
-    return {"application/vnd.jupyter.widget-view+json": view, "text/plain": ""}
+    mirror = {MIRROR: {"view": widget.model_id}} if widget.has_mirror else {}
+    return {"application/vnd.jupyter.widget-view+json": view, **mirror, "text/plain": ""}
 
 
 def is_live(cell: Cell, settings: Settings) -> bool:

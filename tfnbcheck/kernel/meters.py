@@ -12,13 +12,30 @@ from ..model.machine import Gpu
 from ..model.runs import Moment
 from ..probes import host
 from ..probes.monitor import INTERVAL, Monitor
+from ..state import STATE
 from ..views import charts, html
 from .cell import Cell
-from .notebook import Notebook
+from .notebook import Activity, Notebook
 
 HISTORY = 120  # moments, about one a second
-SILENCE = 10.0  # seconds after which figures that were asked for count as old
+FRESH = 5.0  # seconds for which figures pass as the present ones
+SILENCE = 10.0  # seconds without the figures that were asked for, after which the driver is said not to answer
 ABANDONED = 600.0  # a closed browser tab says nothing, so polling also stops this long after the last cell
+
+
+def busy_time(activity: Activity) -> float:
+    """For how long the running cell has run."""
+    return time.monotonic() - activity.cell.started_at if activity.cell and activity.is_busy else 0.0
+
+
+def own_gpus(facts: Facts) -> frozenset[int] | None:
+    """The driver's numbers for the GPUs that this kernel gets. None if CUDA did not say."""
+    visible, chosen = facts.driver.visible, STATE.snapshot.visible
+    if not visible and not facts.driver.hidden:
+        return None
+    if chosen and chosen.framework == facts.framework:
+        return frozenset(gpu.index for place, gpu in enumerate(visible) if place in chosen.gpus)
+    return frozenset(gpu.index for gpu in visible)
 
 
 class Observer(Protocol):
@@ -45,26 +62,34 @@ class Meters:
         self._note = ""
         self._markup: str | None = ""  # None until someone asks for the latest
         self.gpus: tuple[Gpu, ...] = ()
-        self.heard_at = 0.0
+        self.own: frozenset[int] | None = None
+        self.heard_at = 0.0  # of the last sample, by the monotonic clock
+        self.read_at = time.time()  # likewise by the wall's; until the first, the figures are those of the facts
+        self._answering: Facts | None = None  # the latest in which the driver did not refuse
+
+    @property
+    def is_old(self) -> bool:
+        return time.time() - self.read_at > FRESH
 
     @property
     def markup(self) -> str:
         if self._markup is None:
             note = html.line("off", self._note) if self._note else ""
-            self._markup = html.page(charts.live(self.gpus, self._history, HISTORY) + note)
+            self._markup = html.page(charts.live(self.gpus, self.own, self._history, HISTORY) + note)
         return self._markup
 
     def tick(self, facts: Facts, is_watched: bool, is_measured: bool) -> None:
         """The figures are for someone who watches, or for a run that is measured."""
-        can_poll = facts.driver.nvml == 0 and bool(facts.driver.gpus)
+        self._note_driver(facts)
+        can_poll = self._answering is not None
         wanted = can_poll and (is_watched or is_measured)
-        self._start_or_stop(facts, wanted)
+        self._start_or_stop(wanted)
         gpus, note, is_news = self.gpus or facts.driver.gpus, "", False
         if monitor := self._monitor:
             if not self._stopping:
                 monitor.update()
             if monitor.gpus is not None and monitor.heard_at > self.heard_at:
-                gpus, self.heard_at, is_news = monitor.gpus, monitor.heard_at, True
+                gpus, self.heard_at, self.read_at, is_news = monitor.gpus, monitor.heard_at, time.time(), True
             if time.monotonic() - monitor.heard_at > SILENCE:
                 note = "The driver is not answering, so these figures are old."
         if can_poll and not wanted:
@@ -74,12 +99,20 @@ class Meters:
         if is_news or (not wanted and self._is_cells_moment_due()):
             self._add_moment(gpus if is_news else ())
 
-    def _start_or_stop(self, facts: Facts, wanted: bool) -> None:
+    def _note_driver(self, facts: Facts) -> None:
+        """Facts that were read while the driver hung lack its cards, and are not read again when it recovers."""
+        driver = facts.driver
+        if (driver.nvml == 0 and driver.gpus) or (driver.is_slow and facts.library("nvml")):
+            self._answering = facts
+        if (own := own_gpus(facts)) != self.own and not (own is None and driver.failure):
+            self.own, self._markup = own, None
+
+    def _start_or_stop(self, wanted: bool) -> None:
         self._stopping = self._stopping or not wanted
         if self._stopping and (self._monitor is None or self._monitor.stop()):
             self._monitor, self._stopping = None, False
-        if wanted and self._monitor is None:
-            self._monitor = Monitor(facts)
+        if wanted and self._answering and self._monitor is None:
+            self._monitor = Monitor(self._answering)
 
     def _is_cells_moment_due(self) -> bool:
         """With no figures from a GPU, the charts move only while a cell runs."""

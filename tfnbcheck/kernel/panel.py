@@ -8,11 +8,12 @@ from ..model.findings import Report
 from ..views import charts, html, text
 from .cell import Cell
 from .displays import Display, bundle, widget_bundle
-from .meters import ABANDONED, Meters
+from .meters import ABANDONED, Meters, own_gpus
 from .notebook import Notebook
+from .pages import Pages
 
 if TYPE_CHECKING:
-    from ..views.widgets import Actions
+    from ..views.controls import Actions
 
 MAX_PANELS = 4  # live at once; older ones keep their overview
 GRACE = 3.0  # seconds for the front end to say that it shows the panel
@@ -26,7 +27,7 @@ def static_panel(report: Report) -> dict[str, Any]:
     """For where nobody can click."""
     markup = html.overview(report)
     if facts := report.facts:
-        markup += charts.gpus(facts.driver.gpus)
+        markup += charts.gpus(facts.driver.gpus, own_gpus(facts))
         markup += html.details("Libraries", html.libraries(facts)) + html.details("Variables", html.variables(facts))
     return bundle(markup, text.report(report))
 
@@ -37,36 +38,44 @@ class LivePanel:
     part = "panel"
 
     def __init__(
-        self, notebook: Notebook, actions: Actions, report: Report, home: Cell, cell: Cell, meters: Meters
+        self, notebook: Notebook, actions: Actions, report: Report, home: Cell, cell: Cell, meters: Meters, pages: Pages
     ) -> None:
-        from ..views.widgets import Panel
+        from ..views.dashboard import Dashboard
 
-        self._notebook = notebook
+        self._notebook, self._pages = notebook, pages
+        self._is_mirrored = False  # the lab extension shows it, so ipywidgets may never count a view
         self._static, self._live = Display(home), Display(home)
-        self._panel = Panel(actions)
-        self._panel.show(report)
-        self._panel.show_meters(
-            meters.markup or html.page(charts.gpus(report.facts.driver.gpus if report.facts else ()))
-        )
+        self._dashboard = Dashboard(actions)
+        self._dashboard.show(report)
+        facts = report.facts
+        at_first = html.page(charts.gpus(facts.driver.gpus, own_gpus(facts))) if facts else ""
+        self._dashboard.follow(meters.markup or at_first, meters.gpus)
         self._static.add(overview(report), cell)
-        self._live.add(widget_bundle(self._panel.widget), cell)
+        self._live.add(widget_bundle(self._dashboard.widget), cell)
 
     def is_cleared_by(self, cell: Cell) -> bool:
         return self._static.is_cleared_by(cell)
 
     def show(self, report: Report, cell: Cell | None) -> None:
         self._static.put(overview(report), cell or self._static.cell)
-        self._panel.show(report)
+        self._dashboard.show(report)
 
     def wants_figures(self, meters: Meters) -> bool:
-        idle, views = self._notebook.activity.idle_time, self._panel.views  # that count waits while cells run
-        return idle < GRACE if views is None else views > 0 and idle < ABANDONED
+        idle, views = self._notebook.activity.idle_time, self._dashboard.views  # that count waits while cells run
+        view = self._dashboard.widget.model_id
+        self._is_mirrored = self._is_mirrored or view in self._pages.shown
+        if views is None and not self._is_mirrored:
+            return idle < GRACE
+        return self._pages.watch(view, idle) or (bool(views) and idle < ABANDONED)
 
     def tick(self, meters: Meters) -> None:
-        self._panel.show_meters(meters.markup)
+        """While no page is open, the server stores all that is sent, so one that is out of sight rests."""
+        is_idle = not self._notebook.activity.is_busy
+        if self.wants_figures(meters) or is_idle:
+            self._dashboard.follow(meters.markup, meters.gpus)
 
     def close(self) -> None:
-        from ..views.widgets import close
+        from ..views.controls import close
 
         self._live.put({}, self._notebook.activity.cell or self._live.cell)
-        close(self._panel.widget)
+        close(self._dashboard.widget)

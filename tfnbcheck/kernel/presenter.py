@@ -11,13 +11,18 @@ from ..diagnose.report import diagnose
 from ..model.events import Faulted, Snapshot
 from ..model.findings import Report
 from ..model.fixes import Outcome
+from ..rules.occupancy import VARIABLE
 from ..state import STATE
+from ..views import html, text
+from . import ipython
 from .cards import Cards, Slot
 from .cell import Cell
 from .clicks import Clicks
+from .displays import bundle
 from .lab import Lab
 from .meters import Meters, Observer
 from .notebook import RUNS, Notebook
+from .pages import Pages
 from .panel import MAX_PANELS, LivePanel
 from .remarks import Remarks
 from .runs import Runs
@@ -48,14 +53,25 @@ class Presenter:
         self._remarks = Remarks(at_start.totals)
         self._meters = Meters(notebook)
         self.runs = Runs(notebook, self._meters)
-        is_served = not notebook.in_terminal and "JPY_SESSION_NAME" in os.environ  # by Jupyter Server
-        self._lab = Lab(notebook, self._clicks) if is_served else None
-        self._observers: list[Observer] = [self._lab] if self._lab else []
+        self._pages = Pages()
+        self._lab: Lab | None = None
+        self._observers: list[Observer] = []
+        if ipython.is_served(notebook.shell):
+            notebook.guard(Lab.part, self._open_lab)()
         self._revision: int | None = None  # of what is on screen; None if it has to be drawn in any case
         self._has_had_cell = False
         self._asked_after: float | None = None  # the end of the last cell after which the facts were asked for
         self._waiting_since: float | None = None
         self._folded_at = 0.0
+        self._chosen = os.environ.get(VARIABLE)
+
+    def _open_lab(self) -> None:
+        self._lab = Lab(self._notebook, self._clicks, self._pages)
+        self._observers.append(self._lab)
+
+    @property
+    def has_lab(self) -> bool:
+        return self._lab in self._observers
 
     def tick(self) -> None:
         if not self._notebook.has_failed(RUNS):
@@ -70,11 +86,20 @@ class Presenter:
         fold = may_fold and activity.cell is not None and snapshot.totals != self._remarks.accounted
         if (fold or snapshot.revision != self._revision) and self._has_waited_for_facts(snapshot):
             self.draw(fold)
+        self._notebook.guard("buttons", self._clicks.tick)()
         if snapshot.facts:
             wanted = any(observer.wants_figures(self._meters) for observer in self._observers)
+            if wanted and not snapshot.changing:
+                self._follow_choice_of_gpus()
             with STATE.guarded("meters"):
                 self._meters.tick(snapshot.facts, wanted, self.runs.wants_figures)
             self._tell_observers(lambda observer: observer.tick(self._meters))
+
+    def _follow_choice_of_gpus(self) -> None:
+        """One cell may choose its GPUs and then train for hours, and the facts are otherwise read after it."""
+        if (chosen := os.environ.get(VARIABLE)) != self._chosen:
+            self._chosen = chosen
+            self._surveyor.ask()
 
     def _has_waited_for_facts(self, snapshot: Snapshot) -> bool:
         if not snapshot.awaits_facts:
@@ -129,14 +154,22 @@ class Presenter:
             if old in panels[: 1 - MAX_PANELS] or old.is_cleared_by(home):
                 self._observers.remove(old)
                 old.close()
-        self._observers.append(LivePanel(self._notebook, self._clicks, report, home, cell, self._meters))
+        self._observers.append(LivePanel(self._notebook, self._clicks, report, home, cell, self._meters, self._pages))
 
     def note_click(self, cause: str, outcomes: Sequence[Outcome]) -> None:
         self._cards.clicked[cause] = outcomes
 
+    def announce(self, outcomes: Sequence[Outcome]) -> None:
+        """For a click whose button has gone. A reloaded page gets no output for an earlier cell, so it is told too."""
+        content = bundle(html.outcomes(outcomes), text.outcomes(outcomes))
+        if cell := self._notebook.activity.cell:
+            cell.show(content)
+        if self._lab:
+            self._lab.announce(content["text/plain"])
+
     def restart(self, cause: str, page: str | None) -> bool:
         """Ask the page to restart the kernel. False if it has no extension to do so."""
-        if not (self._lab and page and self._lab.has_page(page)):
+        if not (self._lab and page):
             return False
         if cell := self._notebook.activity.cell:
             self._cards.show_restart(cause, cell)
@@ -150,3 +183,4 @@ class Presenter:
         self._meters.close()
         if cell := self._notebook.activity.cell:
             self._cards.close(cell)
+        self._clicks.close()

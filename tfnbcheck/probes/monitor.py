@@ -16,6 +16,7 @@ from .cards import gpus
 from .child import Child, environment, parse_step
 
 INTERVAL = 1.0
+PATIENCE = queries.TIME_LIMIT  # seconds without a sample, after which a new child is tried
 
 
 class Monitor:
@@ -23,17 +24,31 @@ class Monitor:
 
     def __init__(self, facts: Facts) -> None:
         nvml = facts.library("nvml")
-        request = queries.command(nvml=nvml and (nvml.spare or nvml.path), interval=INTERVAL)
+        self._command = queries.command(nvml=nvml and (nvml.spare or nvml.path), interval=INTERVAL)
         self.gpus: tuple[Gpu, ...] | None = None  # the latest sample
         self.heard_at = time.monotonic()
         self._has_foreign_ids = facts.system.has_foreign_pids
         self._names: dict[int, str] = {}
-        self._child = Child(request, environment(facts.process), limit=math.inf)
+        self._environment = environment(facts.process)
+        self._is_replacing = False
+        self._start()
+
+    def _start(self) -> None:
+        self._child = Child(self._command, self._environment, limit=math.inf)
+        self._started_at = time.monotonic()
 
     def update(self) -> None:
         """Take in the samples that have come since the last call."""
+        if not self._is_replacing:
+            self._read()
+            self._is_replacing = time.monotonic() - max(self.heard_at, self._started_at) > PATIENCE
+        if self._is_replacing and self._child.kill():  # one that is stuck in the driver gets no company
+            self._is_replacing = False
+            self._start()
+
+    def _read(self) -> None:
         for step in map(parse_step, self._child.new_lines()):
-            if step and "gpus" in step:
+            if step and step.get("gpus"):
                 self.gpus = self._named(gpus(step["gpus"]))
                 self.heard_at = time.monotonic()
 

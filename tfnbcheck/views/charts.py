@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from itertools import groupby
-from typing import Sequence
+from typing import AbstractSet, Callable, Optional, Sequence
 
 from ..model.machine import Gpu
 from ..model.runs import Moment
 from . import summary
 from .html import escape
+
+Own = Optional[AbstractSet[int]]  # the numbers of the GPUs that this kernel gets, if that is known
 
 HOLDERS = 4  # named for each GPU
 _NARROWEST = 0.04  # of a chart, in which a cell's number fits
@@ -54,8 +56,9 @@ def _pair(*sides: str, dim: bool = False) -> str:
     return f'<div class="{classes}"><span>{sides[0]}</span><span>{sides[1]}</span></div>'
 
 
-def _box(label: str, body: str) -> str:
-    return f'<div class="tfnb-gpu" role="group" aria-label="{label}">{body}</div>'
+def _box(label: str, body: str, is_marked: bool = False) -> str:
+    classes = "tfnb-gpu tfnb-own" if is_marked else "tfnb-gpu"
+    return f'<div class="{classes}" role="group" aria-label="{label}">{body}</div>'
 
 
 def _holders(gpu: Gpu) -> str:
@@ -66,7 +69,7 @@ def _holders(gpu: Gpu) -> str:
     return rows + (_pair(f"and {len(holders) - HOLDERS} more", "", dim=True) if holders[HOLDERS:] else "")
 
 
-def _gpu(gpu: Gpu, chart: str = "") -> str:
+def _gpu(gpu: Gpu, is_marked: bool, chart: str = "") -> str:
     """Only a live box, which has a chart, names other processes."""
     figures = summary.figures(gpu)
     heat = " · ".join(figures[name] for name in ("temperature", "power") if name in figures)
@@ -74,7 +77,11 @@ def _gpu(gpu: Gpu, chart: str = "") -> str:
     if chart:
         figures.update({name: key + figures[name] for name, key in _KEYS.items() if name in figures})
     body = heading + chart + _pair(figures.get("memory", ""), figures.get("load", ""))
-    return _box(f"GPU {gpu.index}", body + (_holders(gpu) if chart else ""))
+    if chart:
+        body += _holders(gpu)
+    if is_marked:
+        return _box(f"GPU {gpu.index}, given to this kernel", f"{body}<b>Given to this kernel</b>", is_marked)
+    return _box(f"GPU {gpu.index}", body)
 
 
 def _gpu_chart(index: int, history: Sequence[Moment], length: int) -> str:
@@ -99,10 +106,35 @@ def _row(boxes: Sequence[str]) -> str:
     return f'<div class="tfnb-gpus">{"".join(boxes)}</div>' if boxes else ""
 
 
-def gpus(latest: Sequence[Gpu]) -> str:
-    return _row([_gpu(gpu) for gpu in latest])
+def _marked(latest: Sequence[Gpu], own: Own) -> list[int]:
+    """Where the kernel gets them all, there is nothing to mark."""
+    numbers = [gpu.index for gpu in latest if own and gpu.index in own]
+    return numbers if len(numbers) < len(latest) else []
 
 
-def live(latest: Sequence[Gpu], history: Sequence[Moment], length: int) -> str:
-    boxes = [_gpu(gpu, _gpu_chart(gpu.index, history, length)) for gpu in latest]
-    return _row([*boxes, _kernel(history, length)] if history else boxes)
+def share(latest: Sequence[Gpu], own: Own) -> str:
+    """Which of several GPUs this kernel gets."""
+    if own is None or len(latest) < 2:
+        return ""
+    if not own:
+        return f"This kernel gets none of the {len(latest)} GPUs"
+    if marked := _marked(latest, own):
+        return f"This kernel gets {len(marked)} of the {len(latest)} GPUs: GPU {', '.join(map(str, marked))}"
+    return f"This kernel gets all {len(latest)} GPUs"
+
+
+def _boxes(latest: Sequence[Gpu], own: Own, chart: Callable[[Gpu], str], last: Sequence[str] = ()) -> str:
+    """The kernel's own come first."""
+    marked, words = _marked(latest, own), share(latest, own)
+    ordered = sorted(latest, key=lambda gpu: gpu.index not in marked)
+    boxes = [_gpu(gpu, gpu.index in marked, chart(gpu)) for gpu in ordered]
+    return (f"<div>{words}.</div>" if words else "") + _row([*boxes, *last])
+
+
+def gpus(latest: Sequence[Gpu], own: Own) -> str:
+    return _boxes(latest, own, lambda _: "")
+
+
+def live(latest: Sequence[Gpu], own: Own, history: Sequence[Moment], length: int) -> str:
+    kernel = [_kernel(history, length)] if history else []
+    return _boxes(latest, own, lambda gpu: _gpu_chart(gpu.index, history, length), kernel)
