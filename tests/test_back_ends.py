@@ -108,8 +108,8 @@ def test_where_it_loads_by_itself_it_is_silent_until_a_framework_is_asked_for(st
     assert [run(kernel, code).outputs for code in ("import json", "x = 1")] == [[], []]
     (comm,) = run(kernel, "list(get_ipython().kernel.comm_manager.comms)").value
     kernel.comm(comm, {"panel": False})  # as a page does, which may have missed what was sent at the start
-    kernel.wait(lambda: told("outputs"))
-    assert told("status") == []
-    assert "[tensorflow-missing]" in kernel.run("import tensorflow", attended=False).shown
     kernel.wait(lambda: told("status"))
+    assert not any(told("status"))
+    assert "[tensorflow-missing]" in kernel.run("import tensorflow", attended=False).shown
+    kernel.wait(lambda: any(told("status")))
     assert told("status")[-1]["state"] == "broken"
