@@ -6,6 +6,7 @@ import pytest
 from environments import site_packages, tensorflow
 from faults import arrange, run, throwaway
 from front_end import NO_CORE, REPORT, alarms, check, on_screen, problems, red_cards, run_all, settle
+from lab_page import Page
 from native_lines import PROBLEM
 from overlays import Overlay
 
@@ -40,16 +41,9 @@ def write_natively(kernel, line):
 
 def lab_status(kernel):
     """What the status bar of a page that connects now would say."""
-
-    def statuses():
-        return [one["data"]["status"]["text"] for one in kernel.comms if "status" in one["data"]]
-
-    kernel.wait(statuses)
-    comm_id = kernel.comms[0]["comm_id"]
-    kernel.comms.clear()
-    kernel.comm(comm_id, {"panel": False})
-    kernel.wait(statuses)
-    return statuses()[-1]
+    page = Page(kernel)
+    kernel.wait(lambda: page.status)
+    return page.status["text"]
 
 
 def assert_is_an_incident(kernel, code, cause):
