@@ -9,7 +9,7 @@ class Page:
     def __init__(self, kernel, *views):
         """It has a place for these views, and they are on screen."""
         self._kernel, self._views = kernel, list(views)
-        kernel.wait(lambda: kernel.comms)
+        kernel.wait(lambda: any(one.get("data", {}).get("tfnbcheck") for one in kernel.comms))
         self._start = len(kernel.comms)
         self.send(has_news=False)
 

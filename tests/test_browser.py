@@ -194,12 +194,24 @@ def test_a_failure_during_another_trial_gets_its_cure_and_the_offer_of_a_restart
     lab.page.keyboard.press("Escape")
 
 
-def test_nothing_runs_in_a_kernel_that_has_not_loaded_it_until_the_palette_asks(notebook):
-    lab = notebook("import sys; 'tfnbcheck' in sys.modules")
+def test_nothing_runs_in_a_kernel_that_has_not_loaded_it_until_the_palette_asks(notebook, tmp_path):
+    lab = notebook("import sys; 'tfnbcheck' in sys.modules", held_open(tmp_path / "go"))
     expect(lab.run(0)).to_contain_text("False")
     ours = [frame for frame in lab.sent if "tfnbcheck" in frame and "sys.modules" not in frame]
     assert [frame for frame in ours if "comm_info_request" not in frame] == []
     expect(lab.status).to_be_hidden()
+
+    hold(lab, 1)
+    ask_palette(lab, "Copy TensorFlow GPU Report")
+    expect(lab.side).to_contain_text("this waits until it ends")
+    lab.page.evaluate("const now = performance.now.bind(performance); performance.now = () => now() + 60_000; null")
+    (tmp_path / "go").touch()
+    expect(lab.page.get_by_text("The report is ready")).to_be_visible()
+    assert "tfnbcheck report" not in lab.paste()  # by now the user may have copied something else
+    lab.button("Copy").press("Enter")
+    expect(lab.page.get_by_text("The report is on the clipboard")).to_be_visible()
+    assert "libcusolver.so.11" in lab.paste()
+
     ask_palette(lab, "Fix TensorFlow GPU Problems")
     expect(lab.side).to_contain_text("Fixed: Load libcusolver.so.11")
     expect(lab.side).to_have_accessible_name("TensorFlow GPU")
