@@ -271,7 +271,7 @@ def test_a_click_whose_cell_passes_the_deadline_is_answered(gpu, tmp_path, has_e
     else:
         click(kernel, "Unset CUDA_VISIBLE_DEVICES")
     (tmp_path / "go").touch()
-    kernel.wait(lambda: "Too late: TensorFlow has already looked" in kernel.widget_text)
+    kernel.wait(lambda: "It is too late to fix this process" in kernel.widget_text)
     assert kernel.find("Remember and restart")
     assert kernel.run("os.environ['CUDA_VISIBLE_DEVICES']").value == "7"
 
