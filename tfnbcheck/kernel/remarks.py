@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import json
 from typing import Mapping
 
 from ..diagnose.report import folded
 from ..model.events import Snapshot
-from ..model.findings import Report
+from ..model.findings import Finding, Report
 from ..rules.placement import ON_CPU
 from ..rules.runs import suspicion
 from ..views import html, redact, text
@@ -23,6 +24,7 @@ class Remarks:
         self._cell: Cell | None = None
         self._before_cell = totals
         self._key: str | None = None  # of that cell's fold
+        self._explained_in: dict[str, Cell] = {}  # for each kind of record, the first cell whose fold says what it is
         self._hinted: dict[str, int] = {}
         self._told_at = 0  # by the state's clock: the last run or choice of GPUs that has had its line
 
@@ -36,10 +38,19 @@ class Remarks:
         counts = {name: total - self._before_cell.get(name, 0) for name, total in totals.items()}
         rows = folded(report, {name: count for name, count in counts.items() if count})
         if rows := [row for row in rows if not cards.shows_in_full(row, cell)]:
-            plain = redact.own(text.fold(rows, report.framework))
-            content = {"text/html": html.fold(rows, report.framework), "text/plain": plain}
-            moved = [redact.outside(line) for row in rows if row.severity != "harmless" for line in row.evidence[:2]]
-            self._key = cell.show(content, {"tfnbcheck": {"evidence": moved}} if moved else None, self._key)
+            self._show_fold(rows, report.framework, cell)
+
+    def _show_fold(self, rows: list[Finding], framework: str, cell: Cell) -> None:
+        """It is saved with the notebook, so a fold that repeats another opens only if that saves room too."""
+        content = {"text/html": html.fold(rows, framework), "text/plain": redact.own(text.fold(rows, framework))}
+        moved = [redact.outside(line) for row in rows if row.severity != "harmless" for line in row.evidence[:2]]
+        homes = [self._explained_in.setdefault(row.id, cell) for row in rows]
+        is_first = any(home is cell or (cell.identity and home.identity == cell.identity) for home in homes)
+        held = sum(row.count * min(map(len, row.evidence), default=0) for row in rows)
+        if not is_first and len(json.dumps([content, moved])) > held:
+            del content["text/html"]
+            moved = []
+        self._key = cell.show(content, {"tfnbcheck": {"evidence": moved}} if moved else None, self._key)
 
     def tell_of_run(self, report: Report, snapshot: Snapshot, cards: Cards, cell: Cell) -> None:
         """Once the cell has ended. A card that tells of its run takes the place of the line."""
