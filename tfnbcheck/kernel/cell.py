@@ -19,8 +19,9 @@ class Cell:
         self.has_run_to_report = False  # the screen's thread sets it. The end of any other cell need not wait for that
         self.asks_for_forecast = False  # it has loaded the extension again
         self.identity: str | None = identity or ipython.colab_cell(shell)  # the same each time the cell is run
-        self.in_terminal, self.attended = ipython.is_terminal(shell), ipython.is_attended(shell)
-        self._stream, self._publisher = ipython.real_stderr(shell), shell.display_pub
+        kernel = getattr(shell, "kernel", None)  # once, since this runs for every cell and a trait is slow to read
+        self.in_terminal, self.attended = kernel is None, ipython.is_attended(kernel)
+        self._stream, self._publisher = ipython.stderr_of(kernel), shell.display_pub
         self._context = contextvars.copy_context()  # ipykernel keeps the current cell in context variables
         self._request = ipython.current_request(self._publisher)
 

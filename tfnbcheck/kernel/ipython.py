@@ -17,9 +17,9 @@ def is_terminal(shell: Any) -> bool:
     return not hasattr(shell, "kernel")
 
 
-def is_attended(shell: Any) -> bool:
+def is_attended(kernel: Any) -> bool:
     """nbconvert and papermill say that nobody can type; then nobody can click, and late output is dropped."""
-    return not is_terminal(shell) and bool(getattr(shell.kernel, "_allow_stdin", False))
+    return bool(getattr(kernel, "_allow_stdin", False))
 
 
 def running_result(shell: Any) -> Any:
@@ -45,7 +45,10 @@ def cell_of(shell: Any, file: str) -> int | None:
 
 def real_stderr(shell: Any) -> TextIO:
     """The kernel's own stream, even while `%%capture` or a redirect stands in for it."""
-    kernel = getattr(shell, "kernel", None)
+    return stderr_of(getattr(shell, "kernel", None))
+
+
+def stderr_of(kernel: Any) -> TextIO:
     return (kernel and _kernel_stderr(kernel)) or sys.stderr
 
 

@@ -81,7 +81,7 @@ class Notebook:
 
         def guarded(*arguments: Any, **options: Any) -> None:
             try:
-                if not self.is_forked:
+                if os.getpid() == self._pid:  # `is_forked`, written out: every cell comes here several times
                     function(*arguments, **options)
             except Exception as error:
                 self.fail(part, error)

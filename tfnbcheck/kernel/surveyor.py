@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ..model.findings import Crash
 
 LONGEST_WAIT = 8.0  # seconds for which one reading can hold up the cells, all together
+REST = 0.5  # seconds between two routine readings. Each takes the GIL from a run of short cells
 _PART = "reading of the facts"
 
 
@@ -27,7 +28,8 @@ class Surveyor:
         self._notebook, self._on_news = notebook, on_news
         self._latest: Job | None = None
         self._examination: Job | None = None
-        self._is_trying = False
+        self._is_trying = self._is_owed = False
+        self._asked_at = 0.0
         self._noted: object = None  # the set-up that has been stored as one that works
         self._busy_since: float | None = None
         self._worker = Worker("facts", tick=lambda: None, at_end=lambda: None)
@@ -35,8 +37,20 @@ class Surveyor:
     def start(self) -> None:
         self._worker.start(first_tick=None)
 
-    def ask(self) -> Job:
-        """For facts that are read from now on."""
+    def ask(self) -> None:
+        """For facts that are read from now on. Unless something waits for them, they may come after a short rest."""
+        snapshot = STATE.snapshot
+        if snapshot.awaits_facts or snapshot.fingerprint is None or time.monotonic() - self._asked_at > REST:
+            self._ask_now()
+        else:
+            self._is_owed = True
+
+    def tick(self) -> None:
+        if self._is_owed and not STATE.snapshot.changing:
+            self.ask()
+
+    def _ask_now(self) -> Job:
+        self._is_owed, self._asked_at = False, time.monotonic()
         job = self._latest
         if job is None or job.has_started:
             job = self._latest = self._submit(_PART, self._read_facts)
@@ -71,7 +85,7 @@ class Surveyor:
         from .. import survey
 
         if not survey.facts_still_hold():
-            self._await(self.ask(), patience)
+            self._await(self._ask_now(), patience)
 
     def examine(self, remains: Remains, then: Callable[[Crash], None]) -> None:
         self._examination = self._submit("crash notice", lambda: then(_examine(remains)))

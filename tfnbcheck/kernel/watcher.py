@@ -12,7 +12,7 @@ from ..capture.hooks import Hooks
 from ..frameworks.tensorflow.names import MODULE
 from ..model.events import CellEnded, CellStarted
 from ..state import STATE
-from ..store.crashes import Place, Remains
+from ..store.crashes import Remains
 from . import ipython, messages
 from .cell import Cell
 from .crash_notice import PART as CRASH_NOTICE
@@ -164,14 +164,10 @@ class Watcher:
 
     def _look_for_crash(self) -> None:
         cell = self.notebook.activity.cell
-        if cell and self._crash_note and not self._has_looked_for_crash:
+        if not self._has_looked_for_crash and cell and self._crash_note:
             self._has_looked_for_crash = True
             with STATE.guarded(CRASH_NOTICE):
                 self._crash_notice.begin(self._crash_note.journal, cell)
-
-    def _mark(self, number: int | None, place: Place | None = None) -> None:
-        if self._crash_note:
-            self._crash_note.journal.mark(number, self._capture.spool.offset if self._capture else 0, place)
 
     def _enter(self, info: Any) -> Cell:
         notebook, cell = self.notebook, Cell(self.notebook.shell, getattr(info, "cell_id", None), self._number + 1)
@@ -182,7 +178,8 @@ class Watcher:
         self._screen.wake_if_dozing()
         if self._capture:
             self._capture.begin_cell()
-        self._mark(cell.number, Place.of(cell.identity, info.raw_cell))
+        if self._crash_note and self._capture:
+            self._crash_note.journal.begin_cell(cell.number, self._capture.spool.offset, cell.identity, info.raw_cell)
         return cell
 
     def _begin(self, info: Any) -> None:
@@ -222,7 +219,8 @@ class Watcher:
                 self._capture.end_cell()
             self._note_run(cell, is_over=True)
         finally:
-            self._mark(None)
+            if self._crash_note and self._capture:
+                self._crash_note.journal.end_cell(self._capture.spool.offset)
             STATE.post(CellEnded(cleanly))
         if not cell.attended:  # what comes after the cell's end would be dropped, or land in the prompt
             self._surveyor.await_examination()
@@ -250,6 +248,7 @@ class Watcher:
         if self._crash_note:
             self._crash_note.tick()
         if self._is_running:
+            self._surveyor.tick()
             self._present(lambda presenter: presenter.tick())
         if self.notebook.has_failed("display") and self._capture and self._capture.reader.is_sorting:
             self._capture.reader.stop_sorting()  # no card or fold can account for a line any more

@@ -53,11 +53,6 @@ class Place(NamedTuple):
     id: str = ""
     checksum: int | None = None  # Adler-32 of its source, which is too little to tell what the source was
 
-    @classmethod
-    def of(cls, identity: object, source: str) -> Place:
-        is_plain = isinstance(identity, str) and _CELL_ID.fullmatch(identity)
-        return cls(str(identity) if is_plain else "", zlib.adler32(source.encode(errors="replace")))
-
 
 class Remains(NamedTuple):
     cell: int | None
@@ -89,9 +84,9 @@ class Journal:
         _lock(self._file.fileno())
         self._length, self._touched = 0, time.monotonic()
         self._size, self._sized_at, self._pulse = 0, 0.0, 0.0
-        self._place = Place()
+        self._place = ""  # as the note has it
         self._put(_Slot(0, _CELL.end), "{")
-        self.mark(None, 0)
+        self.end_cell(0)
         self.identify(identities)
 
     def _put(self, slot: _Slot, text: str) -> None:
@@ -117,10 +112,15 @@ class Journal:
         """Anything that is written here, after the note, shows that the kernel got SIGTERM."""
         return self._file.fileno()
 
-    def mark(self, cell: int | None, offset: int, place: Place | None = None) -> None:
-        """`offset` is where the cell's output starts in the spool. Between cells, the last place stands."""
-        self._place = identity, checksum = place or self._place
-        self._put(_CELL, f'"cell": {cell or "null"}, "offset": {offset}, "place": ["{identity}", {checksum or 0}],')
+    def begin_cell(self, number: int, offset: int, identity: object, source: str) -> None:
+        """`offset` is where the cell's output starts in the spool."""
+        if not (isinstance(identity, str) and _CELL_ID.fullmatch(identity)):
+            identity = ""
+        self._place = f'"place": ["{identity}", {zlib.adler32(source.encode("utf-8", "replace"))}],'
+        self._put(_CELL, f'"cell": {number}, "offset": {offset}, {self._place}')
+
+    def end_cell(self, offset: int) -> None:
+        self._put(_CELL, f'"cell": null, "offset": {offset}, {self._place}')
 
     def is_size_due(self, size: int) -> bool:
         return abs(size - self._size) * 50 > self._size or time.monotonic() - self._sized_at > _SIZE_EVERY
