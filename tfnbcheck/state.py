@@ -80,7 +80,8 @@ def _cell_started(before: Snapshot, _: events.CellStarted, now: int) -> Snapshot
 
 
 def _cell_ended(before: Snapshot, event: events.CellEnded, now: int) -> Snapshot:
-    before = before._replace(ended_cleanly=event.cleanly)
+    if before.ended_cleanly != event.cleanly:
+        before = before._replace(ended_cleanly=event.cleanly)
     if not event.cleanly:
         return before
     if before.crash_run is not None and before.crash_run < before.run:

@@ -9,7 +9,6 @@ from __future__ import annotations
 import codecs
 import os
 import time
-from contextlib import suppress
 from itertools import groupby
 from typing import Callable, NamedTuple
 
@@ -93,12 +92,14 @@ class Reader:
             self._worker.join(1)
 
     def _is_due(self, step: Step) -> bool:
-        with suppress(OSError, ValueError):  # it has just been closed
+        try:  # every cell asks several times, and `suppress` takes longer than the rest
             if self._children.pending or self._is_draining or self._spool.size() != self._handled:
                 return True
             if step == "tick":
                 has_partial_line = any(stream.has_partial_line for stream in self._streams)
                 return has_partial_line or self._modified != self._spool.modified()
+        except (OSError, ValueError):  # it has just been closed
+            pass
         return step == "finish" and self._is_unfinished
 
     def _await(self, function: Callable[[], None]) -> None:

@@ -82,7 +82,7 @@ class _Commands:
 
     def __init__(self, notebook: Notebook, reader: Reader, folds: Callable[[], bool]) -> None:
         self._notebook, self._reader, self._folds = notebook, reader, folds
-        self._in_cell = Hooks()
+        self._in_cell: Hooks | None = None  # only in a script cell
 
     def _listen(self, hooks: Hooks, streams: Sequence[TextIO]) -> None:
         with suppress(OSError):  # with no temporary folder, the output flows as before
@@ -111,11 +111,14 @@ class _Commands:
     def begin_cell(self, info: Any) -> None:
         code = info.raw_cell or ""
         if code.lstrip().startswith("%%") and re.match(_SCRIPT_CELL, code):
-            self._in_cell.close()
+            self.end_cell()
+            self._in_cell = Hooks()
             self._listen(self._in_cell, [ipython.real_stderr(self._notebook.shell)])
 
     def end_cell(self, _: object = None) -> None:
-        self._in_cell.close()
+        if hooks := self._in_cell:
+            self._in_cell = None
+            hooks.close()
 
 
 def follow(notebook: Notebook, hooks: Hooks, reader: Reader, folds: Callable[[], bool]) -> None:
