@@ -17,6 +17,15 @@ CRASH = f"import os; os.write(2, b'{FATAL}\\n'); os.abort()"
 SAY_PID = "import os, pathlib; pathlib.Path('pid').write_text(f'{os.getpid()}\\n')"
 TRAIN = f"{SAY_PID}  # époque\nimport time; time.sleep(600)"
 HOLD_GIL = f"{SAY_PID}\nimport ctypes\nwhile True: ctypes.PyDLL(None).system(b'sleep 15')"
+# The page's next connection opens and then carries nothing, as when it has reached a dead kernel's ports.
+GO_DEAF_ONCE = """() => {
+    const settings = jupyterapp.shell.currentWidget.sessionContext.session.kernel.serverSettings;
+    settings.WebSocket = class extends WebSocket {
+        constructor(...values) { super(...values); settings.WebSocket = WebSocket; }
+        send() {}
+        set onmessage(_) {}
+    };
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -85,7 +94,9 @@ def leave(lab):
 
 def test_run_all_that_dies_at_once_is_explained_each_time(notebook):
     lab = notebook(LOAD, CRASH, "pass")
-    for _ in range(2):
+    for attempt in range(2):
+        if attempt:
+            lab.page.evaluate(GO_DEAF_ONCE)
         lab.page.evaluate("void jupyterapp.commands.execute('notebook:run-all-cells')")
         lab.button("Ok").click()
         for words in (FATAL, "Remove the flag"):
@@ -182,3 +193,4 @@ def test_nothing_runs_in_a_kernel_that_never_had_it_and_a_late_load_keeps_the_ce
     lab.button("Ok").click()
     expect(lab.cell(2)).to_contain_text("with exit status 3")
     assert notices(lab) == [(2, "The previous kernel ended abruptly in cell 5")]
+    expect(lab.page.locator(".jp-InputPrompt").nth(2)).to_have_text("[5]:")

@@ -2,8 +2,8 @@ import { ICodeCellModel, isCodeCellModel } from '@jupyterlab/cells';
 import { IDisplayData } from '@jupyterlab/nbformat';
 import { NotebookPanel } from '@jupyterlab/notebook';
 
-/** `Place` in tfnbcheck/store/crashes.py. */
-export type Place = { id: string; checksum: number | null };
+/** `Place` in tfnbcheck/store/crashes.py, and the number that the notice gives the cell. */
+export type Place = { id: string; checksum: number | null; number: number | null };
 
 /** Shows the notice under the cell that was running. `origin` is the id of the cell that has it already, if any. */
 export function placeNotice(notebook: NotebookPanel, notice: IDisplayData, place: Place, origin: unknown): void {
@@ -19,6 +19,9 @@ export function placeNotice(notebook: NotebookPanel, notice: IDisplayData, place
   if (home) {
     [home, from].forEach(cell => cell && removeNotices(cell));
     home.outputs.add(notice);
+    if (target?.executionCount === null && target.executionState !== 'running') {
+      target.executionCount = place.number; // a cell gets its number from the reply, which never came
+    }
     const widget = content.widgets.find(cell => cell.model === home);
     if (widget && !from) {
       content.scrollToCell(widget, 'smart').catch(console.error);

@@ -111,5 +111,5 @@ def _show(crash: Crash, remains: Remains, cell: Cell) -> None:
     from ..views import html, text
     from .displays import bundle
 
-    place: dict[str, Any] = {"tfnbcheck_crash": remains.place._asdict()}
+    place: dict[str, Any] = {"tfnbcheck_crash": {**remains.place._asdict(), "number": remains.cell}}
     cell.show(bundle(html.crash(crash), text.crash(crash)), {"tfnbcheck": {"crash": True}}, transient=place)

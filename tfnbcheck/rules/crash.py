@@ -29,7 +29,7 @@ def _words(death: Death) -> tuple[str, str, str]:
     if death.kind == "aborted":
         return (
             "Native code gave up and ended the process",
-            "A library called `abort()`, as libraries do when one of their own checks fails. The library need not be "
+            "A compiled library does that, with `abort()`, when one of its own checks fails. The library need not be "
             "TensorFlow.",
             f"Read the last lines, where the library often says why. {_FIND_THE_LINE}",
         )
