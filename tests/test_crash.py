@@ -159,7 +159,7 @@ def test_a_kernel_that_leaves_because_its_server_has_gone_leaves_no_record(start
 def test_the_notice_is_out_before_the_next_line_dies_too(start):
     kernel = watching(start())
     kernel.die("os.abort()")
-    cell = kernel.send("%load_ext tfnbcheck\nimport os, time; time.sleep(0.01); os.abort()")
+    cell = kernel.send("%load_ext tfnbcheck\nimport os; os.abort()")
     kernel.wait(lambda: not kernel.manager.is_alive())
     with suppress(AssertionError):
         kernel.idle(1)  # it ends with the last message of a dead kernel

@@ -11,11 +11,13 @@ import { Place, placeNotice } from './crash-place';
 const ask = (isUnasked: boolean) =>
   "__import__('importlib').import_module('tfnbcheck.kernel.extension')" +
   `.tell_of_crash(get_ipython(), ${isUnasked ? 'True' : 'False'})`;
+const LOADS = /load_ext(ension)?\W+tfnbcheck\b/;
 const FIRST_WAIT = 3000; // milliseconds for a new kernel to answer. It grows with each try
 const TRIES = 8;
 
 /** Follows one kernel through its restarts. When a process that had tfnbcheck has gone, it asks the next one why. */
 class Witness {
+  private _process: string | undefined; // the one that answered last
   private _watched: string | undefined; // the process in which this page has seen tfnbcheck
   private _ending: 'restarting' | 'autorestarting' | null = null; // how this page saw the last process go
   private _deaths = 0;
@@ -42,13 +44,24 @@ class Witness {
     this._heard += Number(direction === 'recv');
     if (type === 'execute_request') {
       this._requests.set(msg.metadata.cellId, id);
+      // A kernel that dies at once may take its greeting with it.
+      if (this._process && LOADS.test(JSON.stringify(msg.content))) {
+        this._watch(this._process);
+      }
     } else if (type === 'kernel_info_reply') {
       // A page asks for this each time that it connects: after a crash, a reload, or a night without network.
+      this._process = process;
       this._checks = this._checks.then(() => this._check(process)).catch(ignore);
-    } else if (direction === 'recv' && process !== this._watched && isOurs(msg)) {
+    } else if (direction === 'recv' && isOurs(msg)) {
+      this._watch(process);
+    }
+  }
+
+  private _watch(process: string): void {
+    if (process !== this._watched) {
+      this._watched = process;
       this._checks = this._checks.then(() => this._check(process)).catch(ignore);
       this._checks = this._checks.then(() => this._memory.set(this._kernel.id, process));
-      this._watched = process;
     }
   }
 
@@ -71,6 +84,7 @@ class Witness {
   private _onStatus(_: unknown, status: Kernel.Status): void {
     if (status === 'restarting' || status === 'autorestarting') {
       this._ending = status;
+      this._process = undefined;
     }
     if (status === 'autorestarting') {
       this._reachNextKernel(++this._deaths).catch(ignore);
@@ -111,8 +125,11 @@ class Witness {
   }
 }
 
-/** The greeting that tfnbcheck sends at its first cell, or any news for its status item. */
+/** The greeting that tfnbcheck sends at its first cell, news for its status item, or one of its outputs. */
 function isOurs(message: KernelMessage.IMessage): boolean {
+  if (KernelMessage.isDisplayDataMsg(message)) {
+    return !!message.content.metadata?.tfnbcheck;
+  }
   const data = KernelMessage.isCommMsgMsg(message) ? message.content.data : null;
   return !!(data?.tfnbcheck_watches || data?.tfnbcheck);
 }

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from ..model.findings import Crash
 
 PART = "crash notice"
+SENDING = 0.1  # seconds for ZeroMQ's own thread to write a message out. It does not say when it has
 LATE_TICK = 1.0  # seconds. After a longer gap, native code may have been holding up every Python thread
 
 
@@ -105,6 +106,7 @@ class CrashNotice:
         self._surveyor.examine(remains, then)
         self._surveyor.await_examination()
         ipython.await_sending(self._notebook.shell)
+        time.sleep(SENDING)
 
 
 def _show(crash: Crash, remains: Remains, cell: Cell) -> None:
