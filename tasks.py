@@ -51,7 +51,7 @@ def pytest(python, *arguments):
 
 
 def quick(*arguments):
-    tools = ["hypothesis", "ipykernel", "nbformat", "pytest", "pytest-rerunfailures", "pytest-timeout", "pytest-xdist"]
+    tools = ["hypothesis", "ipykernel", "nbformat", "pytest", "pytest-timeout", "pytest-xdist"]
     pytest(prepare("quick", ".", *tools, "wurlitzer"), "--quick", "--quiet", "-rfE", *arguments)
 
 

@@ -15,6 +15,7 @@ from tiers import not_in_quick_tier
 ROOT = Path(__file__).parents[1]
 CACHE = Path(os.environ.get("TFNBCHECK_TEST_CACHE") or Path.home() / ".cache" / "tfnbcheck-tests")
 RUNTIME = [
+    "ahocorasick-rs",
     "ipykernel",
     "ipywidgets",
     "nvidia-ml-py",

@@ -137,3 +137,11 @@ def test_a_script_called_tensorflow_is_named(tmp_path):
     (finding,) = check(tensorflow("2.21"), tmp_path)["findings"]
     assert str(tmp_path / "tensorflow.py") in finding["detail"]
     assert [fix["title"] for fix in finding["fixes"]] == ["Rename that file"]
+
+
+def test_after_a_preload_another_cuda_library_may_have_started_the_driver(tmp_path, driver):
+    (tmp_path / "cupy.py").write_text("import ctypes; ctypes.CDLL('libcuda.so.1').cuInit(0)")
+    code = "import tfnbcheck\ntfnbcheck.fix()\nimport cupy\nprint(tfnbcheck.fix('gpu-hidden')[0].status)"
+    env = clean_env(tmp_path, LD_LIBRARY_PATH=driver, CUDA_VISIBLE_DEVICES=7)
+    done = subprocess.run([tensorflow("2.21"), "-c", code], env=env, cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout == "restart\n"

@@ -17,6 +17,7 @@ from .frameworks.names import BACK_ENDS
 from .model.events import FactsHold, FactsRead, Snapshot
 from .model.facts import Facts, Process, Stage
 from .probes import files, process
+from .probes.cuda import DRIVER_USERS
 from .state import STATE
 from .store import history
 
@@ -48,6 +49,11 @@ def _has_failed_listing(snapshot: Snapshot) -> bool:
     return any(BY_ID[sighting.id].blocks for sighting in own)
 
 
+def _has_other_cuda_user() -> bool:
+    """Once a fix has loaded the driver, nothing shows whether other code has started it. Any of these may have."""
+    return any(module in sys.modules for module in DRIVER_USERS)
+
+
 def _import_rules() -> None:
     from . import trials  # noqa: F401
     from .diagnose import report  # noqa: F401
@@ -65,7 +71,7 @@ def _fingerprint(snapshot: Snapshot, framework: Framework) -> object:
     heard = _has_made_devices(snapshot), _has_failed_listing(snapshot), _saw_import(snapshot, framework)
     progress = None
     with STATE.guarded("process probe"):
-        progress = framework.progress(), signs(framework)
+        progress = framework.progress(), signs(framework), _has_other_cuda_user()
     variables = process.variables(), framework.repairs.late_variables()
     return variables, folders, sites, heard, progress, imported_modules(framework), _remembered(), os.getpid()
 
@@ -89,7 +95,7 @@ def _with_history(facts: Facts, snapshot: Snapshot, framework: Framework, rememb
         here,
         env={name: value for name, value in here.env.items() if name not in too_late},
         watched=saw_import and log_level < 3,
-        driver_touched=here.driver_touched and not snapshot.mapped_driver,
+        driver_touched=here.driver_touched and (not snapshot.mapped_driver or _has_other_cuda_user()),
         remembered=remembered if here.stage == Stage.FRESH else (),  # the hook may be waiting for another framework
     )
     variables = {name: value for name, value in facts.variables.items() if name not in too_late}

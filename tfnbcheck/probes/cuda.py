@@ -42,6 +42,7 @@ CUDNN_PARTS = (
 CUDNN_ENGINES = ("heuristic", "engines_precompiled", "engines_runtime_compiled")
 CUDNN_LATER_PARTS = ("engines_tensor_ir", "ext")  # only some releases have them
 VISIBLE_DEVICES = "CUDA_VISIBLE_DEVICES"  # the variable that chooses a process's GPUs
+DRIVER_USERS = ("torch", "cupy", "numba.cuda", "pycuda", "cuda.bindings", "onnxruntime", "tensorrt")  # modules
 CUDNN_WHEELS = {major: f"nvidia-cudnn-cu{major}" for major in (11, 12, 13)}  # for each major version of CUDA
 NCCL_WHEEL = "nccl"
 NVCC_WHEEL = "cuda-nvcc"  # it has ptxas and libdevice

@@ -64,8 +64,8 @@ RULES = (
         "Up to TensorFlow 2.15, Keras must have the same version as TensorFlow. From TensorFlow 2.16, `tf.keras` is "
         "Keras 3. Libraries and saved models that were made for Keras 2 then need the `tf_keras` package.",
         "With TensorFlow 2.16 or later, install `tf_keras` in the same version as TensorFlow, and run "
-        f"{env(LEGACY_KERAS_VARIABLE, '1')} before TensorFlow is imported. With an earlier TensorFlow, install `keras` in the same "
-        "version as TensorFlow.",
+        f"{env(LEGACY_KERAS_VARIABLE, '1')} before TensorFlow is imported. With an earlier TensorFlow, "
+        "install `keras` in the same version as TensorFlow.",
         broken="""
             version of Keras is Keras 3
             Keras cannot be imported. Check that it is installed
