@@ -176,7 +176,7 @@ def test_two_hundred_loads_and_unloads_leave_the_kernel_as_it_was(start, tmp_pat
         "for _ in range(200):\n    %load_ext tfnbcheck\n    os.system('echo x >&2')\n    %unload_ext tfnbcheck"
     )
     assert cell.stderr == "x\n" * 200
-    assert kernel.run(STATE).value == before
+    kernel.wait(lambda: kernel.run(STATE).value == before)  # ZeroMQ closes a thread's socket in its own time
     assert list(tmp_path.glob("tmpdir/tfnbcheck-*/*")) == []
     cell = kernel.run(f"os.write(2, {HARMLESS.encode()!r}); import time; time.sleep(0.5)")
     assert cell.stderr == HARMLESS

@@ -24,7 +24,9 @@ class Verdict(NamedTuple):
 
 def _safe_cut(block: bytes) -> int:
     """Before a message near the end, or the first letters of one, since it may go on in the next block."""
-    last = max((own.start() for own in re.finditer(_OWN, block)), default=-1)
+    line_start = block.rfind(b"\n", 0, max(0, len(block) - _LONGEST)) + 1
+    starts = (own.start() for own in re.compile(_OWN).finditer(block, line_start))
+    last = max(starts, default=-1)
     return last if last >= max(0, len(block) - _LONGEST) else max(0, len(block) - len(_START))
 
 
