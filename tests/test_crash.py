@@ -87,7 +87,7 @@ def test_an_abort_is_explained_once_with_its_cell_last_lines_cause_and_fix(start
 @pytest.mark.parametrize(
     ("body", "trace", "title"),
     [
-        ("*(volatile int *)0 = 1", "Segmentation fault", "Native code crashed"),
+        ("*(volatile int *)0 = 1", "Segmentation fault", "A compiled library crashed"),
         ("__builtin_trap()", "Illegal instruction", "Compiled code used an instruction that this CPU does not have"),
     ],
 )

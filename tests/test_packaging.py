@@ -75,7 +75,7 @@ def assert_main_job(start, driver, tmp_path):
         assert (cell.stderr, cell.shown) == (UNKNOWN, "▸ 1 harmless TensorFlow message")
         kernel.die("import ctypes; ctypes.string_at(1)")
         shown = kernel.run("%load_ext tfnbcheck", attended=False).shown
-        assert "Fatal Python error: Segmentation fault\n✖ Native code crashed" in shown
+        assert "Fatal Python error: Segmentation fault\n✖ A compiled library crashed" in shown
 
     return check
 

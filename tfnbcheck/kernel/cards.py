@@ -217,7 +217,8 @@ class Cards:
         headline = summary.headline(lasting)
         if active().log_level(report.facts.process.env) == 3:
             setting = f"`{active().log_level_variable}=3` hides {report.framework}'s real errors"
-            return headline._replace(text=f"{headline.text}. {setting}, so this rests on the machine alone")
+            basis = "so this is based only on the installed files and the driver"
+            return headline._replace(text=f"{headline.text}. {setting}, {basis}")
         return headline
 
     def show_restart(self, cause: str, cell: Cell) -> None:

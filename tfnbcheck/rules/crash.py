@@ -28,16 +28,16 @@ def _words(death: Death) -> tuple[str, str, str]:
     """A title, what it means, and what to do."""
     if death.kind == "aborted":
         return (
-            "Native code gave up and ended the process",
-            "A compiled library does that, with `abort()`, when one of its own checks fails. The library need not be "
-            "TensorFlow.",
+            "A compiled library ended the process",
+            "A library does that, with `abort()`, when one of its own checks fails. It may be TensorFlow or another "
+            "library.",
             f"Read the last lines, where the library often says why. {_FIND_THE_LINE}",
         )
     if death.kind == "faulted":
         return (
-            "Native code crashed",
-            "This is a bug in a compiled library, or two libraries that do not fit together. The library need not be "
-            "TensorFlow.",
+            "A compiled library crashed",
+            "This is a bug in a compiled library, or two libraries that do not fit together. It may be TensorFlow or "
+            "another library.",
             _FIND_THE_LINE,
         )
     if death.kind == "terminated":
