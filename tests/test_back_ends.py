@@ -6,6 +6,7 @@ import sys
 import pytest
 from back_ends import JAX, WITH_DEVICE_FILE, World, jax, problems
 from environments import clean_env
+from faults import throwaway
 
 pytestmark = pytest.mark.matrix
 CHECK = "__import__('tfnbcheck').check().to_dict()"
@@ -98,8 +99,9 @@ def test_verify_computes_with_jax(tmp_path):
 
 
 def test_where_it_loads_by_itself_it_is_silent_until_a_framework_is_asked_for(start, tmp_path):
-    subprocess.run([sys.executable, "-m", "tfnbcheck", "enable"], env=clean_env(tmp_path), check=True)
-    kernel = start(JPY_SESSION_NAME="work.ipynb")
+    python = throwaway(tmp_path / "env", sys.executable)  # the start-up file goes into its prefix
+    subprocess.run([python, "-m", "tfnbcheck", "enable"], env=clean_env(tmp_path), check=True)
+    kernel = start(python, JPY_SESSION_NAME="work.ipynb")
 
     def told(subject):
         """What JupyterLab's extension has been sent."""
@@ -107,7 +109,7 @@ def test_where_it_loads_by_itself_it_is_silent_until_a_framework_is_asked_for(st
 
     assert [run(kernel, code).outputs for code in ("import json", "x = 1")] == [[], []]
     (comm,) = run(kernel, "list(get_ipython().kernel.comm_manager.comms)").value
-    kernel.comm(comm, {"panel": False})  # as a page does, which may have missed what was sent at the start
+    kernel.comm(comm, {})  # a page that has missed what was sent at the start gets it again
     kernel.wait(lambda: told("status"))
     assert not any(told("status"))
     assert "[tensorflow-missing]" in kernel.run("import tensorflow", attended=False).shown

@@ -21,13 +21,15 @@ def say(text):
 
 
 @pytest.mark.parametrize("line", [HARMLESS, PROBLEM], ids=["harmless", "problem"])
-def test_one_folded_line_in_every_cell_takes_less_room_than_the_line(kernel, line):
-    stock = [[{"type": "stream", "name": "stderr", "text": line}]] * CELLS
+def test_one_folded_line_in_every_cell_takes_less_room_than_the_line(kernel, start, line):
+    stock = start()
+    unfolded = stock.run(say(line))
+    stock.wait(lambda: unfolded.stderr == line)  # a thread forwards it, maybe after the cell has ended
     if line is PROBLEM:
         kernel.run(say(line))  # it gets the card, which is no folded line
     ours = [kernel.run(say(line)) for _ in range(CELLS)]
     assert all(cell.shown.startswith("▸ 1 ") for cell in ours)
-    assert saved(cell.outputs for cell in ours) < saved(stock)
+    assert saved(cell.outputs for cell in ours) < saved([unfolded.outputs] * CELLS)
 
 
 def test_a_fold_opens_where_its_kind_is_new_or_its_lines_are_many(kernel):
