@@ -292,6 +292,43 @@ def test_a_restart_that_had_to_wait_for_a_cell_is_left_to_the_user(start, driver
     assert page.told("restart") == []
 
 
+def test_a_click_that_waits_is_not_carried_out_by_a_restart_of_the_kernel(gpu, tmp_path):
+    kernel = gpu(JPY_SESSION_NAME="work.ipynb")
+    kernel.load()
+    kernel.run(
+        "from tfnbcheck.fixes import plan; plan.fix = lambda _: open('fixed', 'w').close() or []\n"
+        "from tfnbcheck.kernel import clicks; clicks.SHUTDOWN_WITHIN = 60"
+    )
+    page = Page(kernel, "side")
+    cell = kernel.send(held_open(tmp_path / "never"))
+    kernel.wait(lambda: cell.stdout)
+    page.click("Fix now")
+    kernel.wait(lambda: "Waiting for the running cell" in page.markup)
+    kernel.manager.interrupt_kernel()  # a restart begins with this, so the cell ends a moment before the kernel
+    kernel.wait(lambda: cell.done)
+    kernel.manager.shutdown_kernel()
+    assert not (tmp_path / "fixed").exists()
+
+
+def test_the_side_panel_keeps_no_result_that_a_later_click_has_reversed(gpu):
+    kernel = gpu(JPY_SESSION_NAME="work.ipynb")
+    kernel.load()
+    page = Page(kernel, "side")
+    page.send(fix=True)
+    kernel.wait(lambda: "Fixed: Load libcusolver" in page.markup)
+    page.click("Undo")
+    kernel.wait(lambda: "cannot be unloaded" in page.markup)
+    assert "Fixed:" not in page.markup
+
+    kernel.run("import os; os.environ['CUDA_VISIBLE_DEVICES'] = '7'")
+    page.click("Fix now")
+    page.click("Undo")
+    kernel.wait(lambda: "Undone" in page.markup)
+    page.click("Fix now")
+    kernel.wait(lambda: page.find("Undo"))
+    assert "Undone" not in page.markup
+
+
 def test_a_click_on_a_button_that_its_cell_takes_away_is_refused_in_words(gpu, tmp_path):
     kernel = gpu()
     first = kernel.load()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections import deque
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Callable, Protocol, Sequence
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 _PART = "buttons"
 BUSY_AFTER = 0.3  # seconds that a cell runs before the buttons say that a click would wait
 DRAINED_AFTER = 2.0  # seconds without a cell, after which no click is still queued
+SHUTDOWN_WITHIN = 0.5  # seconds from the interrupt with which Jupyter begins a restart, to its request to shut down
 
 
 class Host(Protocol):
@@ -118,7 +120,10 @@ class Clicks:
 
     def _run_tasks(self) -> None:
         """The main thread also comes here while a cell awaits something."""
-        while not (self._screen.has_stopped or self._notebook.activity.is_busy):
+        while self._tasks and not (self._screen.has_stopped or self._notebook.activity.is_busy):
+            if self._notebook.activity.idle_time < SHUTDOWN_WITHIN:  # or a restart would cut an install short
+                time.sleep(0.02)
+                continue
             try:
                 task = self._tasks.popleft()
             except IndexError:

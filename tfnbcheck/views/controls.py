@@ -158,6 +158,10 @@ class Answer:
     def tell(self, outcomes: Sequence[Outcome]) -> None:
         self.say(html.outcomes(outcomes))
 
+    def forget_result(self) -> None:
+        if not self.is_pending:
+            self.say("")
+
     def wait(self, withdraw: Callable[[], bool]) -> None:
         """`withdraw` takes the click back, and says whether that was still possible."""
         self.is_pending, self._withdraw = True, withdraw

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import time
 from html import escape
-from typing import Any
+from typing import Any, Callable
 
 import ipywidgets as w
 
@@ -74,8 +74,8 @@ class LogTab:
 class Dashboard:
     """`views` is the count that ipywidgets' front end keeps, or None until it has given one."""
 
-    def __init__(self, actions: Actions) -> None:
-        self._actions = actions
+    def __init__(self, actions: Actions, on_undo: Callable[[], None] = lambda: None) -> None:
+        self._actions, self._on_undo = actions, on_undo
         self.views: int | None = None
         self._buttons: dict[str, Buttons] = {}
         self._report: Report | None = None
@@ -98,6 +98,8 @@ class Dashboard:
 
     def show(self, report: Report) -> None:
         self._report = report
+        if (fixes := self._actions.applied()) != self._fixes:
+            self._show_fixes(fixes)
         findings = [finding for finding in report.problems if finding.automatic]
         self._buttons = {one.id: self._buttons.get(one.id) or Buttons(one, self._actions, True) for one in findings}
         for finding in findings:
@@ -106,11 +108,19 @@ class Dashboard:
         if report.facts:
             self._libraries.value = html.page(html.libraries(report.facts))
             self._variables.value = html.page(html.variables(report.facts))
-        if (fixes := self._actions.applied()) != self._fixes:
-            self._fixes = fixes
-            rows = [self._applied_row(cause, words) for cause, words in fixes.items()]
-            fill(self._applied, rows or [w.HTML(html.page("No fix has been applied or remembered."))])
         self._write_report()
+
+    def _show_fixes(self, fixes: dict[str, str]) -> None:
+        """An undo takes away the word "Fixed", and a fix the word "Undone", of an earlier click."""
+        before, self._fixes = self._fixes or {}, fixes
+        for cause in before.keys() - fixes.keys():
+            self._on_undo()
+            if cause in self._buttons:
+                self._buttons[cause].forget_result()
+        for cause in (fixes.keys() - before.keys()) & self._undoing.keys():
+            self._undoing[cause].forget_result()
+        rows = [self._applied_row(cause, words) for cause, words in fixes.items()]
+        fill(self._applied, rows or [w.HTML(html.page("No fix has been applied or remembered."))])
 
     def follow(self, meters: str, gpus: tuple[Gpu, ...]) -> None:
         """Take the latest figures and log lines. It is called at each tick, and setting a trait takes time."""
@@ -142,7 +152,11 @@ class SidePanel:
 
     def __init__(self, actions: Actions) -> None:
         self._actions = actions
-        self._answer, self._overview, self._dashboard = Answer(actions), w.HTML(), Dashboard(actions)
+        self._answer, self._overview, self._dashboard = (
+            Answer(actions),
+            w.HTML(),
+            Dashboard(actions, self.forget_result),
+        )
         self.widget = root([self._answer.widget, self._overview, self._dashboard.widget], actions)
 
     def show(self, report: Report) -> None:
@@ -157,5 +171,4 @@ class SidePanel:
             self._actions.fix("", self._answer, self._answer.tell)
 
     def forget_result(self) -> None:
-        if not self._answer.is_pending:
-            self._answer.say("")
+        self._answer.forget_result()

@@ -34,11 +34,13 @@ class Buttons:
         changed, self._finding = finding.automatic != self._finding.automatic, finding
         if not changed:
             return
-        if not self._answer.is_pending:
-            self._answer.say("")
-        elif self._is_installing:
+        self.forget_result()
+        if self._is_installing:
             self._answer.withdraw("The install that you agreed to is no longer the right one.")
         self._offer()
+
+    def forget_result(self) -> None:
+        self._answer.forget_result()
 
     def _offer(self) -> None:
         fix = self._finding.automatic
