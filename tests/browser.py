@@ -133,6 +133,11 @@ class Notebook:
         else:
             self.wait_for_kernel()
 
+    def second_tab(self):
+        """The same notebook and kernel, in another tab of this browser. It is for Notebook 7, which has no workspaces."""
+        self.command("docmanager:save")
+        return Notebook(self.page.context.new_page(), self.page.url, self.path)
+
     def paste(self):
         """What Ctrl+V gives, which needs no permission."""
         self.page.evaluate(

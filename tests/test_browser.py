@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import sys
 import zipfile
 
 import pytest
@@ -217,6 +218,25 @@ def test_nothing_runs_in_a_kernel_that_has_not_loaded_it_until_the_palette_asks(
     expect(lab.side).to_have_accessible_name("TensorFlow GPU")
 
 
+def test_a_command_that_waits_for_a_silent_kernel_is_carried_out_or_answered(notebook, tmp_path):
+    no_roll_call = "import tfnbcheck.kernel.pages as p; p.ROLL_CALL = float('inf')"  # as when a cell holds the GIL
+    lab = notebook(LOAD, no_roll_call, held_open(tmp_path / "go"), held_open(tmp_path / "never"), python=sys.executable)
+    hold(lab, 3)
+    lab.page.evaluate("void jupyterapp.commands.execute('tfnbcheck:open')")
+    expect(lab.side).to_contain_text("this waits until it ends")
+    lab.restart()
+    expect(lab.page.get_by_text("The kernel stopped before tfnbcheck could load")).to_be_visible()
+
+    expect(lab.run(0)).to_contain_text("TensorFlow is not installed")
+    lab.run(1)
+    hold(lab, 2)
+    lab.reload(busy=True)
+    lab.page.evaluate("void jupyterapp.commands.execute('tfnbcheck:open')")
+    expect(lab.side).to_contain_text("this waits until it ends")
+    (tmp_path / "go").touch()
+    expect(lab.side).to_contain_text("TensorFlow is not installed")
+
+
 def test_a_kernel_of_another_language_is_sent_nothing_and_shows_nothing(notebook):
     spec = {"display_name": "Echo", "language": "echo", "arguments": [str(ROOT / "tests" / "echo_kernel.py")]}
     lab = notebook("one", "two", spec=spec)
@@ -318,7 +338,7 @@ def test_in_notebook_7_a_click_in_mid_cell_waits_can_be_taken_back_and_outlasts_
     lab.button("Undo").click()
     expect(lab.side).to_contain_text("Waiting for the running cell to end")
     lab.restart()
-    expect(lab.page.get_by_text("tfnbcheck stopped before your click had its turn")).to_be_visible()
+    expect(lab.page.get_by_text("tfnbcheck stopped before it could act on your click")).to_be_visible()
     expect(lab.status).to_be_hidden()
 
 

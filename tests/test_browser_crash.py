@@ -145,8 +145,23 @@ def test_a_crash_with_the_page_closed_waits_for_any_browser_even_in_an_old_noteb
     lab.page.goto(f"{jupyter.url}api")
     lab.page.evaluate("localStorage.clear()")
     lab.page.goto(address)
-    expect(lab.cell(2)).to_contain_text("Native code crashed")
+    expect(lab.cell(2)).to_contain_text("A compiled library crashed")
     assert notices(lab) == [(2, "The previous kernel crashed in cell 2")]
+
+
+def test_each_tab_of_a_notebook_gets_the_notice(notebook):
+    # A kernel that dies in its first ten seconds gets new ports, which the two tabs find at different times.
+    die = (
+        "import os, psutil, time\nwhile time.time() < psutil.Process().create_time() + 16: time.sleep(0.1)\nos._exit(3)"
+    )
+    first = notebook(LOAD, die, app="notebook")
+    second = first.second_tab()
+    first.run(0)
+    expect(second.status).to_be_visible()
+    first.run(1, wait=False)
+    for lab in (first, second):
+        expect(lab.cell(1)).to_contain_text("with exit status 3")
+        assert notices(lab) == [(1, "The previous kernel ended abruptly in cell 2")]
 
 
 def workspaces(jupyter, lab):
@@ -172,7 +187,7 @@ def test_notebook_7_remembers_too_and_a_notice_that_a_cell_brings_moves_to_its_p
     lab.page.goto(address)
     lab.wait_for_kernel()
     lab.run(0)
-    expect(lab.cell(2)).to_contain_text("Native code gave up")
+    expect(lab.cell(2)).to_contain_text("A compiled library ended the process")
     assert [index for index, _ in notices(lab)] == [1, 2]
 
 

@@ -8,9 +8,9 @@ export type Place = { id: string; checksum: number | null; number: number | null
 /** Shows the notice under the cell that was running. `origin` is the id of the cell that has it already, if any. */
 export function placeNotice(notebook: NotebookPanel, notice: IDisplayData, place: Place, origin: unknown): void {
   const { content } = notebook;
-  const cells = content.widgets.map(cell => cell.model).filter(isCodeCellModel);
+  const cells = codeCells(notebook);
   const from = cells.find(cell => cell.id === origin);
-  const target = cells.find(cell => cell.id === place.id) ?? bySource(cells, place);
+  const target = findCell(notebook, place);
   // Under a cell that is about to run again, the notice would be taken for that run's result.
   if (from && (!target || target === from || target.executionState === 'running')) {
     return;
@@ -29,10 +29,15 @@ export function placeNotice(notebook: NotebookPanel, notice: IDisplayData, place
   }
 }
 
-/** Among cells with the same source, the one that never got its number is the one that never ended. */
-function bySource(cells: ICodeCellModel[], place: Place): ICodeCellModel | undefined {
+function codeCells(notebook: NotebookPanel): ICodeCellModel[] {
+  return notebook.content.widgets.map(cell => cell.model).filter(isCodeCellModel);
+}
+
+/** By id, or else by source. Among cells with the same source, the one with no number is the one that never ended. */
+export function findCell(notebook: NotebookPanel, place: Place): ICodeCellModel | undefined {
+  const cells = codeCells(notebook);
   const same = cells.filter(cell => adler32(cell.sharedModel.getSource()) === place.checksum);
-  return same.find(cell => cell.executionCount === null) ?? same[0];
+  return cells.find(cell => cell.id === place.id) ?? same.find(cell => cell.executionCount === null) ?? same[0];
 }
 
 function adler32(text: string): number {

@@ -5,7 +5,7 @@ import { IStateDB } from '@jupyterlab/statedb';
 import { Signal } from '@lumino/signaling';
 
 import { Memory } from './crash-memory';
-import { Place, placeNotice } from './crash-place';
+import { findCell, Place, placeNotice } from './crash-place';
 
 // As an expression, this takes no cell number and enters no history. The other end is kernel/crash_notice.py.
 const ask = (isUnasked: boolean) =>
@@ -111,16 +111,23 @@ class Witness {
     }
   }
 
+  /** The kernel tells of a crash once, to the page that asks first. That may be a tab at which nobody looks. */
   private _onOutput(_: unknown, message: KernelMessage.IIOPubMessage): void {
+    if (!KernelMessage.isDisplayDataMsg(message)) {
+      return;
+    }
+    const { data, metadata, transient } = message.content;
+    const place = (transient as { tfnbcheck_crash?: Place } | undefined)?.tfnbcheck_crash;
+    const notebook = place && this._notebook();
+    if (!place || !notebook) {
+      return;
+    }
+    const notice = { output_type: 'display_data' as const, data, metadata };
     const request = message.parent_header as Partial<KernelMessage.IHeader>;
-    if (KernelMessage.isDisplayDataMsg(message) && request.session === this._kernel.clientId) {
-      const { data, metadata, transient } = message.content;
-      const place = (transient as { tfnbcheck_crash?: Place } | undefined)?.tfnbcheck_crash;
-      const notebook = this._notebook();
-      if (place && notebook) {
-        const origin = [...this._requests].find(([, id]) => id === request.msg_id)?.[0];
-        placeNotice(notebook, { output_type: 'display_data', data, metadata }, place, origin);
-      }
+    if (request.session === this._kernel.clientId) {
+      placeNotice(notebook, notice, place, [...this._requests].find(([, id]) => id === request.msg_id)?.[0]);
+    } else if (!notebook.model?.collaborative && findCell(notebook, place)) {
+      placeNotice(notebook, notice, place, undefined); // a shared model gets it from the other page
     }
   }
 }

@@ -106,7 +106,9 @@ export class Link {
     this._commands = { ...this._commands, ...command };
     this._become('loading');
     const content = { code: '', silent: true, user_expressions: { loaded: LOAD } };
-    const reply = (await kernel.requestExecute(content).done).content;
+    const { content: reply } = await kernel.requestExecute(content).done.catch(() => {
+      throw new Error('The kernel stopped before tfnbcheck could load.');
+    });
     const result = reply.status === 'ok' ? (reply.user_expressions.loaded as { evalue?: string }) : null;
     if (this.presence === 'loading' && (!result || result.evalue)) {
       this._commands = {};
@@ -143,7 +145,7 @@ export class Link {
 
   private _detach(presence: Link['presence']): void {
     if (this._isClickWaiting || this.unheard) {
-      this.noticed.emit('tfnbcheck stopped before your click had its turn. Nothing was changed.');
+      this.noticed.emit('tfnbcheck stopped before it could act on your click. Nothing was changed.');
     }
     this._isClickWaiting = false;
     this.unheard = 0;
@@ -159,8 +161,13 @@ export class Link {
     if (kernel && this.isPython) {
       const { content } = await kernel.requestCommInfo({ target_name: TARGET });
       const isThere = content.status === 'ok' && Object.keys(content.comms).length > 0;
-      if (kernel === this._kernel && this.presence === 'unknown') {
-        isThere ? this._attach() : this._become('absent');
+      if (kernel !== this._kernel) {
+        return;
+      }
+      if (isThere && (this.presence === 'unknown' || this.presence === 'loading')) {
+        this._attach(); // a command may have come first, and loading it again brings no news
+      } else if (this.presence === 'unknown') {
+        this._become('absent');
       }
     }
   }
