@@ -174,6 +174,7 @@ def test_cells_keep_their_numbers_after_a_silent_load_and_the_report_keeps_the_c
     kernel.run("if 1:\n    1\n  2")
     kernel.die("os.write(2, b'last words\\n'); os.abort()")
     assert "crashed in cell 5\n" in notice(kernel)
+    assert "ended the process" not in kernel.run("%tfcheck report").shown.partition("This kernel")[2]
     kernel.run("1")
     report = kernel.run("%tfcheck report").shown
     assert report.index("crashed in cell 5") < report.index("last words") < report.index("This kernel")

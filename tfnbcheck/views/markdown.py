@@ -74,14 +74,21 @@ def _crash(crash: Crash) -> Iterator[str]:
         yield f"{_prose(cause.title)} ({cause.id}). {_prose(cause.detail)}"
     if crash.last_lines:
         yield _block(crash.last_lines)
-    yield "### This kernel"
+
+
+def _verdict(result: Report) -> list[str]:
+    """With the last kernel's crash, if there was one. A verdict that names the crash is not about this kernel."""
+    headline, crash = summary.headline(result), result.crash
+    line = f"**{result.verdict}**: {_prose(headline.text)}"
+    if crash is None:
+        return [line]
+    if crash.cause and headline.finding is crash.cause:
+        return [line, *_crash(crash), "### This kernel"]
+    return [*_crash(crash), "### This kernel", line]
 
 
 def report(result: Report, earlier_faults: Sequence[Fault] = (), past: Report | None = None) -> str:
-    parts = ["## tfnbcheck report"]
-    if result.crash:
-        parts += _crash(result.crash)
-    parts.append(f"**{result.verdict}**: {_prose(summary.headline(result).text)}")
+    parts = ["## tfnbcheck report", *_verdict(result)]
     for finding in result.problems:
         if result.crash and finding is result.crash.cause:
             continue
