@@ -19,6 +19,16 @@ LOAD, GPUS = "%load_ext tfnbcheck", "import tensorflow as tf\ntf.config.list_phy
 NO_GPU = re.compile(r"^✖TensorFlow: no GPU · 0\.2 of 8\.0 GiB")
 WITH_GPU = re.compile(r"^✔TensorFlow: GPU · 0\.2 of 8\.0 GiB")
 
+# As when a cell holds the GIL and nothing has changed after it: the kernel says no more until a new page speaks.
+FALL_SILENT = """
+from tfnbcheck.kernel.lab import Lab
+send, receive = Lab._send, Lab._receive
+def wake(self, page, data):
+    if not data["has_news"]: Lab._send = send
+    receive(self, page, data)
+Lab._send, Lab._receive = lambda *_: None, wake
+"""
+
 
 @pytest.fixture(scope="module")
 def jupyter(tmp_path_factory):
@@ -219,15 +229,15 @@ def test_nothing_runs_in_a_kernel_that_has_not_loaded_it_until_the_palette_asks(
 
 
 def test_a_command_that_waits_for_a_silent_kernel_is_carried_out_or_answered(notebook, tmp_path):
-    no_roll_call = "import tfnbcheck.kernel.pages as p; p.ROLL_CALL = float('inf')"  # as when a cell holds the GIL
-    lab = notebook(LOAD, no_roll_call, held_open(tmp_path / "go"), held_open(tmp_path / "never"), python=sys.executable)
+    lab = notebook(LOAD, FALL_SILENT, held_open(tmp_path / "go"), held_open(tmp_path / "never"), python=sys.executable)
     hold(lab, 3)
     lab.page.evaluate("void jupyterapp.commands.execute('tfnbcheck:open')")
     expect(lab.side).to_contain_text("this waits until it ends")
     lab.restart()
     expect(lab.page.get_by_text("The kernel stopped before tfnbcheck could load")).to_be_visible()
 
-    expect(lab.run(0)).to_contain_text("TensorFlow is not installed")
+    lab.run(0)
+    expect(lab.side).to_contain_text("TensorFlow is not installed")
     lab.run(1)
     hold(lab, 2)
     lab.reload(busy=True)
