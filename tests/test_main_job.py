@@ -70,7 +70,10 @@ def test_a_native_error_that_was_not_foreseen_gets_its_card_in_its_own_cell(star
 
 def test_watching_changes_nothing(start, driver):
     kernel = start(tensorflow("2.21"), LD_LIBRARY_PATH=driver)
-    kernel.run("import os, sys, psutil\nbefore = dict(os.environ), len(psutil.Process().net_connections())")
+    kernel.run(
+        "import os, sys, psutil\ndef state(): return dict(os.environ), {one.laddr.port for one in psutil.Process().net_connections()}"
+    )
+    kernel.run("before = state()")  # by their own ports, since the test's client may still be connecting to those
     kernel.load()
     panel = kernel.run("%tfcheck")
     kernel.run("%tfcheck report\n%tfcheck fix --dry-run")
@@ -78,7 +81,7 @@ def test_watching_changes_nothing(start, driver):
     assert "8.0 GiB" in kernel.widget_text
     assert kernel.run("[m for m in sys.modules if m.startswith(('tensorflow', 'pynvml', 'numpy'))]").value == []
     assert kernel.run("[l for l in open('/proc/self/maps') if 'libcu' in l or 'libnv' in l]").value == []
-    assert kernel.run("before == (dict(os.environ), len(psutil.Process().net_connections()))").value
+    assert kernel.run("before == state()").value
 
 
 @pytest.mark.parametrize(

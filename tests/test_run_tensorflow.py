@@ -17,8 +17,8 @@ OBSERVE = "import symptoms; print(symptoms.observe())"
 SLOW_FIT = """
 import time, keras, numpy
 def read_scans():
-    for _ in range(70):
-        time.sleep(0.1)
+    for _ in range(30):
+        time.sleep(0.3)
         yield numpy.ones((8, 4), "f"), numpy.ones((8, 1), "f")
 model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(1)])
 model.compile("sgd", "mse")
@@ -67,7 +67,7 @@ def test_in_a_terminal_a_fit_keeps_its_bar_and_ends_with_what_held_it_back(pytho
     terminal = in_terminal(tmp_path, python, "train.py", python=python)
     shown = terminal.read().decode()
     assert terminal.wait() == 0
-    assert "\x1b[1m70/70\x1b[0m" in shown
+    assert "\x1b[1m30/30\x1b[0m" in shown
     assert "cpu_feature_guard" not in shown
     assert "[input-wait]" in shown
     assert "`read_scans` (train.py, line 5)" in shown

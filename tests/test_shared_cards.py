@@ -211,7 +211,7 @@ def verify_while_holding(python, **variables):
 )
 def test_verify_does_not_blame_the_machine_for_what_this_process_holds(python, variables):
     done = verify_while_holding(python, **variables)
-    assert "The checks cannot run while this kernel is using the GPU" in done.stdout, done.stdout
+    assert "The checks cannot run while this process is using the GPU" in done.stdout, done.stdout
     assert (done.stdout.count("– not run"), "✖" in done.stdout, done.returncode) == (4, False, 0)
     assert "not yet been seen to work" in python("-m", "tfnbcheck", "changes").stdout
 

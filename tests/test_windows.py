@@ -180,3 +180,15 @@ def test_run_folds_and_names_a_crash_and_a_child_that_stays_is_still_heard(stand
     assert "1 harmless TensorFlow message" in done.stderr
     assert "[kernel-crashed]" in done.stderr
     assert "late\n" in done.stderr
+
+
+def test_an_abort_ends_the_process_as_it_does_without_us(standin, tmp_path):
+    """An ordinary exit, which has the status 3, runs the libraries' clean-up. TensorFlow's can hang."""
+    traced = "from tfnbcheck.capture import hooks, signals; signals.trace_crashes(hooks.Hooks())"
+    code = (
+        "import subprocess, sys\n"
+        f"for first in ('pass', {traced!r}): print(subprocess.call([sys.executable, '-c', first + '; import os; os.abort()']))"
+    )
+    done = run(tmp_path, "-c", code)
+    stock, ours = done.stdout.split()
+    assert (ours, "Fatal Python error: Aborted" in done.stderr) == (stock, True)

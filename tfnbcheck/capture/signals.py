@@ -25,10 +25,27 @@ def _handlers(numbers: list[int]) -> list[int | None]:
     return [getsig(int(number)) for number in numbers]
 
 
+def _end_aborts_at_once(hooks: Hooks) -> None:
+    """faulthandler passes the signal on to the handler before it. On Windows the default one exits in the ordinary way,
+    which runs the libraries' clean-up with their threads gone, and can hang. `abort` itself ends the process at once.
+    """
+    setsig = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p)(("PyOS_setsig", ctypes.pythonapi))
+    abort = ctypes.cast(ctypes.CDLL("ucrtbase").abort, ctypes.c_void_p).value
+    setsig(signal.SIGABRT, abort)
+
+    def restore() -> None:
+        if _handlers([signal.SIGABRT]) == [abort]:
+            setsig(signal.SIGABRT, None)
+
+    hooks.callback(restore)
+
+
 def trace_crashes(hooks: Hooks) -> None:
     """On descriptor 2. It is the only trace that a segmentation fault or an illegal instruction leaves."""
     if faulthandler.is_enabled() or any(_handlers(_FATAL)):
         return
+    if sys.platform == "win32":
+        _end_aborts_at_once(hooks)
     faulthandler.enable(2, all_threads=False)
     ours = _handlers(_FATAL)
 

@@ -16,35 +16,35 @@ from ..logs import formats
 from . import matcher
 
 try:
-    from ahocorasick_rs import BytesAhoCorasick, Implementation
+    from ahocorasick_rs import AhoCorasick, Implementation
 
     IS_AVAILABLE = True
 except ImportError:
     IS_AVAILABLE = False
 
 REACH = 13  # lines. No record of `scan` has more
-_ENDING = (
-    16  # bytes of a phrase that are searched for. More would hardly rule out more, and take three times the memory
-)
+# Bytes of a phrase that are searched for. More would hardly rule out more, and would take three times the memory.
+_ENDING = 16
 
 
-def _automaton(patterns: set[bytes]) -> BytesAhoCorasick:
-    return BytesAhoCorasick(sorted(patterns), implementation=Implementation.DFA)
+def _automaton(patterns: set[bytes]) -> AhoCorasick:
+    """Its releases for older Pythons take only text. Latin-1 gives one character for each byte."""
+    return AhoCorasick(sorted(pattern.decode("latin-1") for pattern in patterns), implementation=Implementation.DFA)
 
 
 @lru_cache(maxsize=None)
-def _marks() -> BytesAhoCorasick:
+def _marks() -> AhoCorasick:
     return _automaton({*formats.error_marks(), *formats.UNCLEAN_MARKS, *map(str.encode, matcher.DASHES)})
 
 
 @lru_cache(maxsize=None)
-def _phrases() -> BytesAhoCorasick:
+def _phrases() -> AhoCorasick:
     return _automaton({piece[-_ENDING:] for piece in matcher.longest_pieces()})
 
 
-def _lines_with(automaton: BytesAhoCorasick, lines: Sequence[bytes]) -> set[int]:
+def _lines_with(automaton: AhoCorasick, lines: Sequence[bytes]) -> set[int]:
     """The numbers of those in which a match ends. It may begin in an earlier one."""
-    matches = automaton.find_matches_as_indexes(b"".join(lines), overlapping=True)
+    matches = automaton.find_matches_as_indexes(b"".join(lines).decode("latin-1"), overlapping=True)
     ends = list(accumulate(map(len, lines))) if matches else []
     return {bisect_left(ends, end) for _, _, end in matches}
 

@@ -8,8 +8,10 @@ Time is linear in the text. To keep it so, a repeat is either bounded or followe
 
 from __future__ import annotations
 
+import getpass
 import os
 import re
+import socket
 import sys
 from contextlib import suppress
 from functools import lru_cache
@@ -26,8 +28,6 @@ def outside(text: str, strict: bool = False) -> str:
 
     `strict` also removes every user's home folder, and this user's name.
     """
-    import socket
-
     text = _without_escapes(text)
     text = _compiled(_PEM_BLOCK).sub("<token>", text)
     text = _replace_home(text, "~")
@@ -160,8 +160,6 @@ _COMMON_NAME = r"""(?i:
 
 
 def _user_names() -> list[str]:
-    import getpass
-
     names = [re.split(r"[\\/]", os.path.expanduser("~").rstrip("\\/"))[-1]]
     with suppress(OSError, KeyError, ImportError):  # a container's user may have no account
         names.append(getpass.getuser())

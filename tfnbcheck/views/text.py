@@ -13,7 +13,7 @@ from ..model.facts import Facts
 from ..model.findings import Crash, Finding, Hint, Report, Verification
 from ..model.fixes import Fix, Outcome
 from ..model.recommendation import Checked, NewKernel, Recommendation
-from . import commands, redact, summary
+from . import commands, summary
 from .chain import chain
 from .summary import MARKS
 
@@ -35,7 +35,19 @@ def _prose(text: str, shell: bool = False, indent: int = 2) -> Iterator[str]:
 
 
 def _outside(text: str, shell: bool) -> str:
-    return text if shell else redact.outside(text)
+    if shell:
+        return text
+    from . import redact  # the command line has no use for it, and starts sooner without
+
+    return redact.outside(text)
+
+
+def _command(line: str, shell: bool, python: str = "python") -> str:
+    if shell:
+        return commands.command(line, python)
+    from . import redact
+
+    return redact.command(line)
 
 
 def quote(lines: Iterable[str], shell: bool) -> Iterator[str]:
@@ -55,7 +67,7 @@ def _changes(fix: Fix) -> list[str]:
 
 def _steps(fix: Fix, shell: bool) -> Iterator[str]:
     yield from _prose(f"{fix.title}: {fix.steps}", shell)
-    yield from (f"      {commands.command(line) if shell else redact.command(line)}" for line in fix.commands)
+    yield from (f"      {_command(line, shell)}" for line in fix.commands)
 
 
 def _how_to_fix_in_a_shell(found: Finding, fix: Fix) -> Iterator[str]:
@@ -183,7 +195,7 @@ def reasons(found: Recommendation, shell: bool = False) -> str:
 def recommendation(found: Recommendation, facts: Facts, shell: bool = False) -> str:
     if not found.requirements:
         return reasons(found, shell)
-    command = commands.command(found.command, facts.process.executable) if shell else redact.command(found.command)
+    command = _command(found.command, shell, facts.process.executable)
     if found.is_installed:
         lines = ["This environment has it already."]
     elif found.needs_own_environment:
