@@ -191,6 +191,7 @@ def flood_once(setup, text, count, unique=0, argv=()):
         return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1000
 
     with start(sys.executable, FLOOD, *setup, argv=argv) as kernel:
+        kernel.idle(0.5)  # so that the work of starting and loading is not counted
         pid = kernel.manager.provisioner.pid
         before, began = peak(), time.perf_counter()
         cell = kernel.send(f"import os; flood({text.encode()!r}, {count}, {unique}); os.write(2, b'the end\\n');")
@@ -206,7 +207,7 @@ def written_alone(text):
         f"{FLOOD}\nimport time; began = time.time(); flood({text.encode()!r}, 10**6, 0); print(time.time() - began)"
     )
     with tempfile.TemporaryFile(dir=HOME) as file:
-        return min(
+        return statistics.median(
             float(subprocess.check_output([sys.executable, "-c", script], cwd=HOME, stderr=file)) for _ in range(3)
         )
 

@@ -13,8 +13,9 @@ import io
 import json
 import os
 import sys
+from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Sequence
+from typing import TYPE_CHECKING, Callable, NoReturn, Sequence
 
 from .version import __version__
 
@@ -198,54 +199,68 @@ def _undo(arguments: argparse.Namespace) -> int:
     return int(any(outcome.status == "failed" for outcome in outcomes))
 
 
-def _parser() -> argparse.ArgumentParser:
+def _add_options(command: str, add: Callable[..., object]) -> None:
+    def switch(name: str, words: str) -> None:
+        add(name, action="store_true", help=words)
+
+    if command in ("check", "explain"):
+        switch("--json", "print one line of JSON for each report")
+    if command == "check":
+        switch("--require-gpu", "exit with 1 unless a GPU will be used")
+    elif command == "run":
+        switch("--require-gpu", "do not start unless a GPU will be used")
+        switch("--no-fold", "show every line")
+        add("words", nargs=argparse.REMAINDER, metavar="COMMAND ...", help="such as: python train.py")
+    elif command == "explain":
+        add("files", nargs="+", metavar="FILE", help="a log or a notebook; - is standard input")
+    elif command == "fix":
+        add("causes", nargs="*", metavar="CAUSE", help="fix these, even if that changes a choice of yours")
+        switch("--install", "allow installs")
+        switch("--remember", "keep the fixes for new kernels and for `run`")
+        switch("--dry-run", "only say what would change")
+    elif command == "recommend":
+        switch("--json", "print one line of JSON")
+        add("--create", metavar="NAME", help="build it, and register it as a kernel of this name")
+    elif command == "undo":
+        switch("--install", "also put back the versions that were replaced")
+    elif command == "verify":
+        add("--timeout", type=float, default=180, metavar="SECONDS", help="default: %(default)s")
+    elif command == "env":
+        default = "powershell" if sys.platform == "win32" else "sh"
+        add("--shell", choices=("sh", "fish", "powershell", "cmd"), default=default)
+
+
+_COMMANDS = {
+    "check": (_check, "say whether TensorFlow will get the GPU here, without importing it"),
+    "run": (_run, "run a command with the fixes, fold its noise, and end with the cause of any trouble"),
+    "explain": (_explain, "name the root cause in saved logs or notebooks"),
+    "fix": (_fix, "apply the fixes; with --install, also find a cure by trying some, and install it"),
+    "changes": (_changes, "list what differs from the last time that TensorFlow worked here"),
+    "recommend": (_recommend, "name the newest TensorFlow that works with this card, driver, system and Python"),
+    "verify": (_verify, "run real computations on the GPU and compare them with the CPU"),
+    "report": (_report, "print a redacted Markdown report for a bug tracker"),
+    "env": (_env, 'print shell lines that give a script the fixes: eval "$(tfnbcheck env)"'),
+    "enable": (_enable, "load tfnbcheck in every kernel of this environment"),
+    "disable": (_disable, "stop loading it in every kernel"),
+    "undo": (_undo, "forget this environment's remembered fixes"),
+}
+
+
+def _parse(words: Sequence[str]) -> argparse.Namespace:
+    """The other commands' parsers are made only for the help, or for a word that is no command."""
     parser = argparse.ArgumentParser("tfnbcheck", description="Find out why TensorFlow is not using your GPU.")
     parser.add_argument("--version", action="version", version=f"tfnbcheck {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND", dest="command")
-    sub = {}
-    for run, words in (
-        (_check, "say whether TensorFlow will get the GPU here, without importing it"),
-        (_run, "run a command with the fixes, fold its noise, and end with the cause of any trouble"),
-        (_explain, "name the root cause in saved logs or notebooks"),
-        (_fix, "apply the fixes; with --install, also find a cure by trying some, and install it"),
-        (_changes, "list what differs from the last time that TensorFlow worked here"),
-        (_recommend, "name the newest TensorFlow that works with this card, driver, system and Python"),
-        (_verify, "run real computations on the GPU and compare them with the CPU"),
-        (_report, "print a redacted Markdown report for a bug tracker"),
-        (_env, 'print shell lines that give a script the fixes: eval "$(tfnbcheck env)"'),
-        (_enable, "load tfnbcheck in every kernel of this environment"),
-        (_disable, "stop loading it in every kernel"),
-        (_undo, "forget this environment's remembered fixes"),
-    ):
-        sub[run] = commands.add_parser(run.__name__[1:], help=words, description=words)
-        sub[run].set_defaults(run=run)
-    for run in (_check, _explain):
-        sub[run].add_argument("--json", action="store_true", help="print one line of JSON for each report")
-    sub[_check].add_argument("--require-gpu", action="store_true", help="exit with 1 unless a GPU will be used")
-    sub[_run].add_argument("--require-gpu", action="store_true", help="do not start unless a GPU will be used")
-    sub[_run].add_argument("--no-fold", action="store_true", help="show every line")
-    sub[_run].add_argument("words", nargs=argparse.REMAINDER, metavar="COMMAND ...", help="such as: python train.py")
-    sub[_explain].add_argument("files", nargs="+", metavar="FILE", help="a log or a notebook; - is standard input")
-    sub[_fix].add_argument(
-        "causes", nargs="*", metavar="CAUSE", help="fix these, even if that changes a choice of yours"
-    )
-    sub[_fix].add_argument("--install", action="store_true", help="allow installs")
-    sub[_fix].add_argument("--remember", action="store_true", help="keep the fixes for new kernels")
-    sub[_fix].add_argument("--dry-run", action="store_true", help="only say what would change")
-    sub[_recommend].add_argument("--json", action="store_true", help="print one line of JSON")
-    sub[_recommend].add_argument("--create", metavar="NAME", help="build it, and register it as a kernel of this name")
-    sub[_undo].add_argument("--install", action="store_true", help="also put back the versions that were replaced")
-    sub[_verify].add_argument("--timeout", type=float, default=180, metavar="SECONDS", help="default: %(default)s")
-    default = "powershell" if sys.platform == "win32" else "sh"
-    sub[_env].add_argument("--shell", choices=("sh", "fish", "powershell", "cmd"), default=default)
-    return parser
+    for name in [word for word in words[:1] if word in _COMMANDS] or _COMMANDS:
+        run, purpose = _COMMANDS[name]
+        own = commands.add_parser(name, help=purpose, description=purpose)
+        own.set_defaults(run=run)
+        _add_options(name, own.add_argument)
+    return parser.parse_args(words)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    # Nearly all that a command makes lives until its end. Looking for garbage in it would take a tenth of a check.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
-    arguments = _parser().parse_args(argv)
+    arguments = _parse(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a legacy code page has no ✔
     try:
@@ -255,3 +270,20 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2
     except KeyboardInterrupt:
         return 130
+
+
+def program() -> NoReturn:
+    """Nearly all that a command makes lives until its end, so looking for garbage and freeing it only costs time."""
+    statuses: list[int] = []
+
+    def end_at_once() -> None:
+        with suppress(OSError, AttributeError):  # a stream that is closed or full gets Python's own handling
+            for status in statuses:
+                sys.stdout.flush()
+                sys.stderr.flush()
+                os._exit(status)
+
+    gc.set_threshold(100_000)
+    atexit.register(end_at_once)  # first, so that it runs after every other handler
+    statuses.append(main())
+    sys.exit(statuses[0])

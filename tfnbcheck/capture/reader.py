@@ -21,6 +21,7 @@ from .spool import Spool, write_all
 from .stream import Step, Stream
 
 POLL, DOZE = 0.1, 0.5  # seconds between looks: while output is expected, and otherwise
+HURRY, FLOOD = 0.005, 1 << 14  # and after a block of more bytes than this, so that little is left at the end of a cell
 ALERT_FOR = 2.0  # seconds after the last output for which more is expected
 STALL = 10.0  # seconds without progress, after which nobody waits for the thread
 _TRUNCATED = b"tfnbcheck: something reopened stderr, which may have cost lines. Use `>&2`, not `>/dev/stderr`.\n"
@@ -51,7 +52,7 @@ class Reader:
         self._decoders = {stream: codecs.getincrementaldecoder("utf-8")("replace") for stream in self._streams}
         self._handled, self._modified = spool.offset, spool.modified()
         self._blocks_read, self._read_at = 0, 0.0
-        self._is_draining = self._is_unfinished = self._has_warned = False
+        self._is_draining = self._is_unfinished = self._has_warned = self._is_flooded = False
         self._is_stalled = self._is_dozing = self._is_expecting = self._is_closed = False
         self.is_sorting = True
         self._worker = Worker("reader", self._tick, self._end)
@@ -118,6 +119,7 @@ class Reader:
         if self._is_closed:
             self._follow_stragglers()
             return POLL if time.monotonic() - self._read_at < ALERT_FOR else DOZE
+        blocks_before = self._blocks_read
         if self._is_due("tick"):
             self._drain("tick")
         self._is_stalled, self._is_dozing = False, True  # first, so that a cell which starts just now wakes it
@@ -126,6 +128,8 @@ class Reader:
             if not self._spool.retired and self._spool.is_full():
                 self._drain("tick", is_full=True)
         self._is_dozing = time.monotonic() - self._read_at > ALERT_FOR
+        if self._is_flooded and self._blocks_read > blocks_before:
+            return HURRY
         return DOZE if self._is_dozing else POLL
 
     def _drain(self, step: Step, is_full: bool = False) -> None:
@@ -165,6 +169,7 @@ class Reader:
 
     def _handle(self, stream: Stream, block: bytes) -> None:
         self._is_unfinished, self._is_stalled = True, False
+        self._is_flooded = len(block) > FLOOD
         self._blocks_read, self._read_at = self._blocks_read + 1, time.monotonic()
         self._outlet.log.add(block)
         if self._outlet.write:

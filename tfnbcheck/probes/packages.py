@@ -41,7 +41,8 @@ class Installed(Mapping[str, Package]):
         self._metadata: dict[str, str] = {}
         self._packages: dict[str, Package] = {}
         for folder in map(os.path.abspath, files.import_folders() if folders is None else folders):
-            for parts in filter(None, map(_FOLDER.match, sorted(files.names(folder)))):
+            names = sorted(name for name in files.names(folder) if name.endswith("-info"))
+            for parts in filter(None, map(_FOLDER.match, names)):
                 name, metadata = normal_name(parts["name"]), os.path.join(folder, parts[0])
                 if name not in self.versions and not _is_leftover(metadata):  # the first on the path counts
                     self.versions[name], self._metadata[name] = parts["version"], metadata
