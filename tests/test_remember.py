@@ -58,6 +58,7 @@ def test_remember_and_restart_asks_first_and_then_the_first_line_can_be_the_impo
     assert (first.value, first.stdout) == (1, APPLIED)
     said = run(kernel, "%load_ext tfnbcheck\n%tfcheck undo").shown
     assert "Restart the kernel to remove it" in said
+    assert "Needs a restart: Undo “Load libcusolver" in said
     assert "no longer remembered" in said
     assert traces(tmp_path) == []
     assert not (tmp_path / "env" / "etc").exists()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Callable
 
 from ..changes import RenamedCopy
@@ -23,7 +24,9 @@ def _take_back(applied: Applied) -> Outcome:
     STATE.post(FixUndone(applied))
     foremost = max(results, key=lambda result: _LEFT_TO_DO[result.status])
     messages = dict.fromkeys(result.message for result in results if result.status == foremost.status)
-    return Outcome(applied.cause, foremost.status, " ".join(messages), applied.fix)
+    # "Needs a restart", with the fix's own title, would read as if the restart applied it.
+    fix = applied.fix if foremost.status == "undone" else replace(applied.fix, title=f"Undo “{applied.fix.title}”")
+    return Outcome(applied.cause, foremost.status, " ".join(messages), fix)
 
 
 def _put_packages_back(progress: Callable[[str], None]) -> list[Outcome]:

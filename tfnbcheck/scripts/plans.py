@@ -39,7 +39,7 @@ class Plan:
 
     def __init__(self, module: str) -> None:
         self._stored, self._asked_at = remembered.read(), time.time()
-        sites = [folder for folder in files.import_folders() if folder != sys.path[0]]  # not the script's own
+        sites = [folder for folder in files.import_folders() if folder != (sys.path[0] or ".")]  # not the script's own
         self._paths = [*sites, *_folders("LD_LIBRARY_PATH"), *_folders("PATH"), *_FILES, os.path.dirname(__file__)]
         machine = [files.read(path) for path in ("/proc/sys/kernel/random/boot_id", "/proc/driver/nvidia/version")]
         variables = sorted(item for item in os.environ.items() if item[0].startswith(_VARIABLES))
