@@ -96,17 +96,15 @@ def slow_input(laptop, path):
 
 def repair(laptop, path):
     """It leaves the environment broken, so it comes last."""
-    with laptop.open(f"%xmode Minimal\n{LOAD}", "import tensorflow as tf", "tf.ones(2) + 1") as notebook:
-        for index in range(3):
-            notebook.run(index)
-        expect(notebook.cell(2)).to_contain_text("tf.Tensor")
+    with laptop.open(f"%xmode Minimal\n{LOAD}\nimport tensorflow as tf", "tf.ones(2) + 1") as notebook:
+        notebook.run(0)
+        expect(notebook.run(1)).to_contain_text("tf.Tensor")
         uv("pip", "install", "--python", laptop.python, "--no-deps", "protobuf==3.19.6")
         notebook.restart()
-        notebook.run(0)
-        expect(notebook.run(1)).to_contain_text("It last worked on")
-        notebook.cell(1).get_by_role("button", name="Install…").click()
-        expect(notebook.cell(1)).to_contain_text("Tried in a copy")
-        save_cell(notebook, 1, path)
+        expect(notebook.run(0)).to_contain_text("It last worked on")
+        notebook.cell(0).get_by_role("button", name="Install…").click()
+        expect(notebook.cell(0)).to_contain_text("Tried in a copy")
+        save_cell(notebook, 0, path)
 
 
 SCENES = {"card": card, "panel": panel, "slow-input": slow_input, "repair": repair}
