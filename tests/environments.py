@@ -15,8 +15,8 @@ from tiers import not_in_quick_tier
 ROOT = Path(__file__).parents[1]
 CACHE = Path(os.environ.get("TFNBCHECK_TEST_CACHE") or Path.home() / ".cache" / "tfnbcheck-tests")
 RUNTIME = [
-    "ahocorasick-rs==0.20.0; python_version < '3.12'",
-    "ahocorasick-rs; python_version >= '3.12'",
+    "ahocorasick-rs==0.20.0;python_version<'3.12'",
+    "ahocorasick-rs;python_version>='3.12'",
     "ipykernel",
     "ipywidgets",
     "nvidia-ml-py",

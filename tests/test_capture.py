@@ -157,7 +157,7 @@ def test_a_restart_is_not_held_up(kernel):
 
 
 STATE = """(
-    os.fstat(2).st_ino, sum(link.exists() and 'ipythondir' not in str(link.resolve()) for link in list(pathlib.Path('/proc/self/fd').iterdir())), sorted(thread.name for thread in threading.enumerate()),
+    os.fstat(2).st_ino, sum(link.exists() and 'ipythondir' not in str(link.resolve()) for link in list(pathlib.Path('/proc/self/fd').iterdir())) - len(psutil.Process().net_connections()), {one.laddr.port for one in psutil.Process().net_connections()}, sorted(thread.name for thread in threading.enumerate()),
     {name: len(hooks) for name, hooks in get_ipython().events.callbacks.items()}, sorted(set(vars(sys.stderr)) - {'write'}),
     faulthandler.is_enabled(), id(warnings.showwarning), len(logging.getLogger().filters), 'do_shutdown' in vars(get_ipython().kernel),
     id(os.system), id(sys.modules['_posixsubprocess'].fork_exec), id(faulthandler.enable), id(subprocess.Popen.__init__), id(subprocess.Popen.wait), psutil.Process().num_threads(), re.search('SigCgt.*', pathlib.Path('/proc/self/status').read_text())[0],
@@ -169,6 +169,8 @@ STATE = """(
 def test_two_hundred_loads_and_unloads_leave_the_kernel_as_it_was(start, tmp_path):
     kernel = start()
     kernel.run("import faulthandler, logging, os, pathlib, psutil, re, subprocess, sys, threading, warnings")
+    # The test's client opens its five channels in its own time. The count of descriptors must not fall between two.
+    kernel.wait(lambda: kernel.run("sum(bool(one.raddr) for one in psutil.Process().net_connections())").value >= 5)
     before = kernel.run(STATE).value
     kernel.load()
     assert kernel.run("%reload_ext tfnbcheck\n%unload_ext tfnbcheck").error is None
@@ -176,7 +178,7 @@ def test_two_hundred_loads_and_unloads_leave_the_kernel_as_it_was(start, tmp_pat
         "for _ in range(200):\n    %load_ext tfnbcheck\n    os.system('echo x >&2')\n    %unload_ext tfnbcheck"
     )
     assert cell.stderr == "x\n" * 200
-    kernel.wait(lambda: kernel.run(STATE).value == before)  # ZeroMQ closes a thread's socket in its own time
+    kernel.wait(lambda: kernel.run(STATE).value == before)  # a client may be connecting just then
     assert list(tmp_path.glob("tmpdir/tfnbcheck-*/*")) == []
     cell = kernel.run(f"os.write(2, {HARMLESS.encode()!r}); import time; time.sleep(0.5)")
     assert cell.stderr == HARMLESS
